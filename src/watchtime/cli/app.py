@@ -1,0 +1,38 @@
+"""The `watchtime` command: its table of commands, and how errors become exit statuses.
+
+Command modules import the library inside their functions, so that `--help` loads none of it.
+"""
+
+import logging
+import os
+import sys
+
+import typer
+
+from watchtime.errors import InputError, TrainingError
+from watchtime.progress import logger
+
+app = typer.Typer(
+    help="Correct a frozen watch-time model, train watch-time heads, and debias retrieval.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback()
+def _commands() -> None:
+    pass
+
+
+def main() -> None:
+    """Exit 0 when done, 1 when the machine or the training failed, 2 on bad input, 3 when a gate says no."""
+    logger.addHandler(logging.StreamHandler(sys.stderr))
+    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING)
+    logger.propagate = False
+    try:
+        app(prog_name="watchtime")
+    except (InputError, TrainingError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

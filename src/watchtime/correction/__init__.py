@@ -1,0 +1,1 @@
+"""Correctors of a frozen model, one file each."""

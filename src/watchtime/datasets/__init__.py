@@ -1,0 +1,1 @@
+"""Simulators, and recipes for public logs."""

@@ -1,0 +1,21 @@
+"""The errors that name a cause and a remedy. The command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Something that the user gave is wrong. The message says what, where, and how to mend it."""
+
+
+class TrainingError(RuntimeError):
+    """Training or export went wrong, and nothing was saved."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known name nearest to a misspelt one, or else lists the names."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    if nearest := get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    names = [repr(candidate[:60]) for candidate in by_folded.values()]
+    return f"Choose from {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."

@@ -1,0 +1,1 @@
+"""What users call: they fit, judge and save."""

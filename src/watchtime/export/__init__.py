@@ -1,0 +1,1 @@
+"""A torch module and vocabularies in, a checked ONNX graph out."""

@@ -1,0 +1,1 @@
+"""Vocabularies, scaling and per-id statistics, fitted once."""

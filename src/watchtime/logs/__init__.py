@@ -1,0 +1,1 @@
+"""The spec, reading, the audit and splits: files in, typed batches out."""

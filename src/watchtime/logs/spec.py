@@ -1,0 +1,146 @@
+"""The spec: which column of the logs plays which role."""
+
+import tomllib
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import tomli_w
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from watchtime.errors import InputError, suggest
+
+Unit = Literal["s", "ms", "min"]
+SECONDS_IN: dict[Unit, float] = {"s": 1.0, "ms": 0.001, "min": 60.0}
+MAX_COLUMNS = 2_000
+
+
+class Options(BaseModel):
+    """Immutable settings that reject an unknown key or a bad value with an `InputError`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def __init__(self, /, **values: Any) -> None:
+        try:
+            super().__init__(**values)
+        except ValidationError as error:
+            raise InputError(self._explain(error)) from None
+
+    @classmethod
+    def _explain(cls, error: ValidationError) -> str:
+        # A misspelt key also leaves the right one missing; the misspelling is the cause.
+        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        key = ".".join(map(str, problem["loc"]))
+        match problem["type"]:
+            case "extra_forbidden":
+                return f"Unknown key {key!r}. {suggest(key, cls.model_fields)}"
+            case "missing":
+                return f"The key {key!r} is required. Add it."
+            case "value_error":
+                return str(problem["ctx"]["error"])
+            case "tuple_type":
+                return f"{key} must be a list, such as [{problem['input']!r}]."
+        return f"{key} = {problem['input']!r} is not valid. {problem['msg']}."
+
+
+class Units(Options):
+    """The unit of each column that holds a length of time."""
+
+    watch_time: Unit = "s"
+    prediction: Unit = "s"
+    duration: Unit = "s"
+
+
+class Spec(Options):
+    """The roles of a watch-time log's columns. Only `watch_time` is required, and `prediction` to correct one.
+
+    >>> Spec(watch_time="play_ms", prediction="score", units={"watch_time": "ms"}).units.prediction
+    's'
+    """
+
+    watch_time: str
+    prediction: str | None = None
+    duration: str | None = None
+    time: str | None = None
+    user: str | None = None
+    item: str | None = None
+    request: str | None = None
+    weight: str | None = None
+    ids: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    logits: tuple[str, ...] = ()
+    vectors: tuple[str, ...] = ()
+    outcomes: tuple[str, ...] = ()
+    vouched: tuple[str, ...] = ()
+    """Columns that look like a leak or a unit mistake, and are known to be neither."""
+    units: Units = Units()
+
+    @property
+    def id_columns(self) -> tuple[str, ...]:
+        """The user, the item and the further ids."""
+        return tuple(name for name in (self.user, self.item, *self.ids) if name)
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """Each named column's role, such as {"user_id": "user"}."""
+        return dict(self._named())
+
+    def _named(self) -> list[tuple[str, str]]:
+        return [
+            (name, role)
+            for role, value in self
+            if value is not None and role not in ("units", "vouched")
+            for name in ([value] if isinstance(value, str) else value)
+        ]
+
+    @model_validator(mode="after")
+    def _one_role_each(self) -> Self:
+        named = self._named()
+        if len(named) > MAX_COLUMNS:
+            raise ValueError(f"The spec names {len(named):,} columns; the limit is {MAX_COLUMNS:,}. Use `vectors`.")
+        for name, count in Counter(name for name, _ in named).items():
+            if count > 1:
+                first, second, *_ = (role for other, role in named if other == name)
+                afterwards = {first, second} & {"watch_time", "outcomes"} and first != second
+                why = "It is known only after the impression, so as an input it is a leak. " if afterwards else ""
+                raise ValueError(f"Column {name!r} is listed under both {first} and {second}. {why}Keep one of them.")
+        for name in self.vouched:
+            if name not in self.roles:
+                raise ValueError(f"`vouched` names {name!r}, which has no role. {suggest(name, self.roles)}")
+        return self
+
+    @classmethod
+    def from_toml(cls, path: str | Path) -> Self:
+        """Read the `[columns]` and `[units]` tables of a spec file."""
+        tables = read_tables(path, required="columns", optional=("units",))
+        try:
+            return cls(**{"units": tables.get("units", {})} | tables["columns"])
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def to_toml(self) -> str:
+        """The text of a spec file that `from_toml` reads back."""
+        columns = self.model_dump(exclude_defaults=True, exclude={"units"})
+        return tomli_w.dumps({"columns": columns, "units": self.units.model_dump()})
+
+
+def read_tables(path: str | Path, required: str, optional: tuple[str, ...] = ()) -> Mapping[str, dict[str, Any]]:
+    """The tables of a spec file, which must hold `required` and may hold `optional`."""
+    try:
+        tables = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the spec {path}: {error.strerror}. `watchtime init` drafts one.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Mend that line.") from None
+    for name, table in tables.items():
+        if not isinstance(table, dict):
+            raise InputError(f"{path}: the key {name!r} stands outside any table. Put it under [{required}].")
+        if name not in (required, *optional):
+            raise InputError(f"{path}: this command reads no table [{name}]. {suggest(name, (required, *optional))}")
+    if required not in tables:
+        raise InputError(f"{path} has no [{required}] table. Add one that names the columns.")
+    return tables

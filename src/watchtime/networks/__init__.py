@@ -1,0 +1,1 @@
+"""The networks that heads and correctors sit on."""

@@ -1,0 +1,1 @@
+"""Retrieval without selection bias."""

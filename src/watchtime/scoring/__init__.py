@@ -1,0 +1,1 @@
+"""The saved model's folder, and scoring through its graph. No torch."""

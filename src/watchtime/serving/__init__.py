@@ -1,0 +1,1 @@
+"""A saved model behind the Open Inference Protocol."""
