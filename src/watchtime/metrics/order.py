@@ -1,0 +1,132 @@
+"""XAUC: the share of pairs of rows that a prediction puts in the order of their watch times."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal, NamedTuple, TypeVar, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from watchtime.errors import InputError, suggest
+from watchtime.metrics.inputs import Codes, Floats, checked, codes
+from watchtime.metrics.pointwise import share
+from watchtime.metrics.ranks import Sorted
+
+Ties = Literal["exclude", "wrong", "right"]
+_Count = TypeVar("_Count", float, Floats)
+
+
+class GroupedXauc(NamedTuple):
+    """XAUC within groups, from the `used` of all `groups` that hold at least two different labels."""
+
+    value: float
+    used: int
+    groups: int
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __str__(self) -> str:
+        return f"{self.value:.4f} ({self.used:,} of {self.groups:,} groups used)"
+
+
+def xauc(actual: ArrayLike, predicted: ArrayLike, weight: ArrayLike | None = None, ties: Ties = "exclude") -> float:
+    """Exact XAUC over all pairs of rows. Equal predictions count a half, so the order of the rows never matters.
+
+    `ties` is the rule for pairs with equal labels: "exclude" them, score them "wrong" (as DADF, TPM and EGMN do),
+    or score them "right" (as D2Q and CWM do).
+
+    >>> xauc([0, 0, 0, 5], [1, 2, 3, 4]), xauc([0, 0, 0, 5], [1, 2, 3, 4], ties="wrong")
+    (1.0, 0.5)
+    """
+    from watchtime.metrics import kernels
+
+    _check_rule(ties)
+    actual, predicted, weights = checked(actual, predicted, weight)
+    with ThreadPoolExecutor(1) as beside:
+        sorting = beside.submit(Sorted, predicted)
+        labels = Sorted(actual)
+        ranks, scores = labels.ranks, sorting.result()
+        counting = beside.submit(_pair_counts, ranks, None if weight is None else weights)
+        ordered_weight = None if weight is None else weights.take(scores.order)
+        net = kernels.net_concordance(ranks.take(scores.order), labels.distinct, scores.ordered, ordered_weight)
+        return share(*_credit(net, *counting.result(), ties))
+
+
+def grouped_xauc(
+    actual: ArrayLike,
+    predicted: ArrayLike,
+    groups: ArrayLike,
+    weight: ArrayLike | None = None,
+    ties: Ties = "exclude",
+) -> GroupedXauc:
+    """The mean of each group's XAUC, weighted by the group's rows. `groups` [N] holds user or request ids.
+
+    A group whose labels are all equal has no order to get right, and is left out under every rule for ties.
+
+    >>> print(grouped_xauc([1, 2, 7, 7], [1, 2, 3, 4], ["a", "a", "b", "b"]))
+    1.0000 (1 of 2 groups used)
+    """
+    _check_rule(ties)
+    actual, predicted, weight = checked(actual, predicted, weight)
+    grouping = Grouping(codes("groups", groups, len(actual)), weight)
+    each = grouping.xaucs(Sorted(actual), Sorted(predicted), ties)
+    used = ~np.isnan(each)
+    value = share(np.sum(each[used] * grouping.mass[used]), grouping.mass[used].sum())
+    return GroupedXauc(value, int(used.sum()), grouping.count)
+
+
+class Grouping:
+    """Rows split into groups by their codes [N], to be compared only within a group."""
+
+    def __init__(self, groups: Codes, weight: Floats) -> None:
+        self.groups, self.weight = groups, weight
+        self.mass = np.bincount(groups, weight).astype(np.float64, copy=False)
+        self.count = int(np.count_nonzero(self.mass))
+        self._starts = np.concatenate([[0], np.bincount(groups).cumsum()])
+
+    def concordance(self, labels: Sorted, scores: Sorted) -> tuple[Codes, Floats, Floats]:
+        """Row numbers, and for each such row: concordant minus discordant weight, and the weight with another label."""
+        from watchtime.metrics import kernels
+
+        if len(self.mass) == 1:
+            rows, ordered = scores.order, scores.ordered
+        else:
+            rows = kernels.regroup(scores.order, self.groups, self._starts)
+            ordered = scores.values.take(rows)
+        ranks = labels.ranks.take(rows)
+        return rows, *kernels.row_concordance(ranks, labels.distinct, ordered, self.weight[rows], self._starts)
+
+    def xaucs(self, labels: Sorted, scores: Sorted, ties: Ties = "exclude") -> Floats:
+        """Each group's XAUC, by code; NaN where its labels are all equal."""
+        rows, row_net, row_comparable = self.concordance(labels, scores)
+        group, weight = np.repeat(np.arange(len(self.mass)), np.diff(self._starts)), self.weight[rows]
+        net, comparable = (np.bincount(group, weight * each) / 2 for each in (row_net, row_comparable))
+        pairs = (self.mass**2 - np.bincount(group, _with_itself(weight))) / 2
+        credit, counted = _credit(net, comparable, pairs, ties)
+        return np.divide(credit, counted, out=np.full(len(net), np.nan), where=comparable > 0)
+
+
+def _pair_counts(ranks: Codes, weight: Floats | None) -> tuple[float, float]:
+    """The weight of the pairs with different labels, and of all pairs."""
+    mass = np.bincount(ranks, weight).astype(np.float64, copy=False)
+    below = mass.cumsum()
+    itself = len(ranks) if weight is None else _with_itself(weight).sum()
+    return float(np.sum(mass[1:] * below[:-1])), float(below[-1] ** 2 - itself) / 2
+
+
+def _with_itself(weight: Floats) -> Floats:
+    """The part of a row's squared weight that is no pair. The rest is ties among its repeats."""
+    return weight * np.minimum(weight, 1)
+
+
+def _credit(net: _Count, comparable: _Count, pairs: _Count, ties: Ties) -> tuple[_Count, _Count]:
+    """The numerator and the denominator of XAUC under a rule for ties."""
+    correct = (comparable + net) / 2
+    if ties == "exclude":
+        return correct, comparable
+    return (correct if ties == "wrong" else correct + pairs - comparable), pairs
+
+
+def _check_rule(ties: str) -> None:
+    if ties not in get_args(Ties):
+        raise InputError(f"There is no rule for ties called {ties!r}. {suggest(str(ties), get_args(Ties))}")
