@@ -9,6 +9,7 @@ import sys
 
 import typer
 
+from watchtime.cli.data import data
 from watchtime.errors import InputError, TrainingError
 from watchtime.progress import logger
 
@@ -19,6 +20,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+app.add_typer(data, name="data")
 
 
 @app.callback()

@@ -1,0 +1,208 @@
+"""Simulated watch-time logs with a known truth, in any quantity."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import Field
+
+from watchtime.datasets.folder import dataset_folder
+from watchtime.datasets.world import TOPICS, Floats, Integers, Traits, Videos, Viewing, sigmoid, topic_appeal
+from watchtime.logs.spec import Options, Spec
+from watchtime.progress import track
+
+Base = Literal["biased", "true"]
+
+SPEC = Spec(
+    watch_time="watch_time",
+    prediction="base",
+    duration="duration",
+    time="time_ms",
+    user="user_id",
+    item="video_id",
+    request="request_id",
+    ids=("author_id",),
+    categorical=("tab", "topic", "hour", "device", "user_activity"),
+    numeric=("author_followers",),
+    logits=("logit_click", "logit_like"),
+    outcomes=("is_click", "is_like"),
+)
+
+START_MS = 1_735_689_600_000  # day 0 is 1 January 2025, UTC
+DAY_MS = 86_400_000
+
+_BATCH_ROWS = 65_536  # small enough for a batch's arrays to stay in the processor's cache
+_PART_ROWS = 1_000_000
+_TAB_SHARES = np.array([0.14, 0.68, 0.11, 0.07])
+_TAB_APPEAL = np.array([-1.5, 0.15, 0.45, -0.5], dtype=np.float32)
+_DEVICES = pl.Series(["android", "ios", "tablet", "web"])
+_ACTIVITY = pl.Series(["low", "middle", "high"])
+_HOURLY_TRAFFIC = 1 + 0.7 * np.cos((np.arange(24) - 18) * np.pi / 12)
+_TRAFFIC_BEFORE_HOUR = np.append(0, _HOURLY_TRAFFIC.cumsum()) / _HOURLY_TRAFFIC.sum()
+
+
+@dataclass(frozen=True)
+class _Requests:
+    """The request that each row belongs to. All fields have shape [N]."""
+
+    id: Integers
+    time_ms: Integers
+    hour: Integers
+    user: Integers
+    tab: Integers
+
+
+class Simulation(Options):
+    """The settings of `simulate`, which can also stream the same rows as batches or write them to a folder."""
+
+    rows: int = Field(ge=1, le=10**10)
+    seed: int = Field(default=0, ge=0, lt=2**62)
+    days: int = Field(default=14, ge=1, le=3650)
+    users: int | None = Field(default=None, ge=1, le=10**10)
+    items: int | None = Field(default=None, ge=1, le=10**10)
+    base: Base = "biased"
+    drift: float = Field(default=1.0, ge=0, le=10)
+    first_day: int = Field(default=0, ge=0, le=36500)
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """The rows in time order, at most 65,536 at a time. No batch spans two days."""
+        ends = [self.rows * day // self.days for day in range(self.days + 1)]
+        for day, (first, end) in enumerate(pairwise(ends), self.first_day):
+            for start in range(0, end - first, _BATCH_ROWS):
+                rng = np.random.default_rng([self.seed, day, start, *b"rows"])
+                positions = np.arange(start, min(start + _BATCH_ROWS, end - first))
+                yield self._impressions(rng, day, self._requests(rng, day, positions, end - first))
+
+    def write(self, folder: str | Path) -> None:
+        """Write `spec.toml`, and `logs/` with Parquet parts of about a million rows whose names sort by time."""
+        with dataset_folder(Path(folder), SPEC) as draft, track("Simulating", self.rows) as advance:
+            (draft / "logs").mkdir()
+            for number, part in enumerate(self._parts()):
+                part.write_parquet(draft / "logs" / f"part-{number:05}.parquet", compression="lz4")
+                advance(part.height)
+
+    def _parts(self) -> Iterator[pl.DataFrame]:
+        held: list[pl.DataFrame] = []
+        for batch in self.batches():
+            if sum(map(len, held)) >= _PART_ROWS:
+                yield pl.concat(held)
+                held = []
+            held.append(batch)
+        yield pl.concat(held)
+
+    def _requests(self, rng: np.random.Generator, day: int, positions: Integers, day_rows: int) -> _Requests:
+        opens = rng.random(len(positions)) < 0.2  # five rows a request, on average
+        opens[0] = True
+        request, first = opens.cumsum() - 1, np.flatnonzero(opens)
+        hours = np.interp((positions + 0.5) / day_rows, _TRAFFIC_BEFORE_HOUR, np.arange(25))
+        latest = (hours * (DAY_MS / 24)).astype(np.int64)
+        # A request's rows follow it a millisecond apart, so that a video shown twice is not a duplicate.
+        ms = np.minimum(latest[first][request] + positions - positions[first][request], latest)
+        users = _draw_ids(rng, day + hours[first] / 24, self.users or self.rows // 20 + 50, head=7, newcomers=0.04)
+        mix = _TAB_SHARES * np.random.default_rng([self.seed, day, *b"mix"]).lognormal(0, 0.4, len(_TAB_SHARES))
+        tabs = rng.choice(len(mix), len(first), p=mix / mix.sum())
+        return _Requests(
+            id=(day * 10**10 + positions[first])[request],
+            time_ms=START_MS + day * DAY_MS + ms,
+            hour=ms // (DAY_MS // 24),
+            user=users[request],
+            tab=tabs[request],
+        )
+
+    def _impressions(self, rng: np.random.Generator, day: int, requests: _Requests) -> pl.DataFrame:
+        now = (requests.time_ms - START_MS) / DAY_MS
+        video_ids = _draw_ids(rng, now, self.items or self.rows // 50 + 200, head=15, newcomers=0.1)
+        video, user = Videos.of(self.seed, video_ids), Traits(self.seed, "user", requests.user)
+        keenness, device = user.normal(0), (user.uniform(1) ** 2.5 * len(_DEVICES)).astype(np.int64)
+        taste = Traits(self.seed, "taste", requests.user * len(TOPICS) + video.topic).normal(0)
+        learned = _TAB_APPEAL[requests.tab] + 0.35 * keenness + 0.25 * video.appeal
+        missed = (
+            0.3 * keenness
+            + 0.15 * video.appeal
+            + 0.25 * video.author_appeal
+            + 0.35 * taste
+            + 0.25 * user.normal(2) * video.longness
+            + np.float32(0.2) * (requests.hour >= 20)
+            + np.float32(0.3) * (device == 2)
+        )
+        interest = learned + missed + topic_appeal(self.seed, day, self.drift)[video.topic]
+        viewing = Viewing.of(interest, video.length)
+        true_mean, seconds = viewing.mean(), viewing.sample(rng)
+
+        # The frozen model knows the topics of day 0. Its other heads have picked up some of what its main one missed.
+        belief = learned + topic_appeal(self.seed, 0, 0)[video.topic]
+        noise = rng.standard_normal((3, len(now)), np.float32)
+        biased = 1.15 * Viewing.of(belief, video.length).mean() * np.exp(0.15 * video.longness + 0.2 * noise[0])
+        clicked = seconds >= np.minimum(video.length, 7)
+        liked = rng.random(len(now), np.float32) < sigmoid(0.7 * interest - 5.2 + np.float32(1.5) * clicked)
+        return pl.DataFrame(
+            {
+                "user_id": requests.user,
+                "video_id": video_ids,
+                "author_id": video.author,
+                "request_id": requests.id,
+                "time_ms": requests.time_ms,
+                "tab": requests.tab,
+                "topic": pl.Series(TOPICS).gather(video.topic),
+                "hour": requests.hour,
+                "device": _DEVICES.gather(device),
+                "user_activity": _ACTIVITY.gather(np.digitize(keenness + 2 * user.normal(3), [-1.5, 1.0])),
+                "author_followers": video.author_followers,
+                "duration": _as_logged(video.length * video.length_known),
+                "watch_time": _as_logged(seconds),
+                "base": true_mean if self.base == "true" else biased,
+                "logit_click": belief + 0.3 * missed + 0.3 * noise[1] - 0.2,
+                "logit_like": belief + 0.2 * missed + 0.4 * noise[2] - 4.2,
+                "is_click": clicked.astype(np.int8),
+                "is_like": liked.astype(np.int8),
+                "true_mean": true_mean,
+            }
+        )
+
+
+def simulate(
+    rows: int,
+    seed: int = 0,
+    *,
+    days: int = 14,
+    users: int | None = None,
+    items: int | None = None,
+    base: Base = "biased",
+    drift: float = 1.0,
+    first_day: int = 0,
+) -> pl.DataFrame:
+    """Logs in time order, with the columns of `SPEC` and `true_mean`, each row's exact expected watch time.
+
+    `seed` fixes the world, and `first_day` draws later days from it. `users` and `items` count those there on day 0;
+    more arrive daily. Both grow with `rows` unless given, so give them when draws of different sizes should share one
+    audience. `base` is a flawed frozen model, or the true mean. `drift` scales how far tastes move; at 0 only the mix
+    of traffic changes.
+
+    >>> simulate(1000, days=2).select("watch_time", "base").shape
+    (1000, 2)
+    """
+    simulation = Simulation(
+        rows=rows, seed=seed, days=days, users=users, items=items, base=base, drift=drift, first_day=first_day
+    )
+    return pl.concat(simulation.batches(), rechunk=True)
+
+
+def _draw_ids(
+    rng: np.random.Generator, day: NDArray[np.float64], founders: int, head: float, newcomers: float
+) -> Integers:
+    """Long-tailed ids below `founders`, and a share of recent arrivals, whose ids grow by 2% of `founders` a day."""
+    kind, rank = rng.random((2, len(day)))
+    # A power law that levels off at `head` times the mean traffic, so that no one id carries the totals.
+    established = founders * rank * (1 + (head - 1) * rank**3) / head
+    recent = founders * (1 + 0.02 * (day + 3 * np.log1p(-rank)))
+    return np.where(kind < newcomers, recent.clip(min=0), established).astype(np.int64)
+
+
+def _as_logged(seconds: Floats) -> NDArray[np.float64]:
+    """Seconds, rounded to the millisecond."""
+    return seconds.astype(np.float64).round(3)
