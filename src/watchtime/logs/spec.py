@@ -2,12 +2,11 @@
 
 import tomllib
 from collections import Counter
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError, model_validator
 
 from watchtime.errors import InputError, suggest
 
@@ -52,6 +51,15 @@ class Units(Options):
     duration: Unit = "s"
 
 
+class Protocol(Options):
+    """How rows are split and ties are scored. Set it only to reproduce a published experiment."""
+
+    split: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.7, 0.15, 0.15)
+    """The shares of rows to train on, to tune on and to judge on."""
+    ties: Literal["ignore", "wrong", "right"] = "ignore"
+    """How XAUC scores a pair with equal labels."""
+
+
 class Spec(Options):
     """The roles of a watch-time log's columns. Only `watch_time` is required, and `prediction` to correct one.
 
@@ -76,6 +84,7 @@ class Spec(Options):
     vouched: tuple[str, ...] = ()
     """Columns that look like a leak or a unit mistake, and are known to be neither."""
     units: Units = Units()
+    protocol: Protocol = Protocol()
 
     @property
     def id_columns(self) -> tuple[str, ...]:
@@ -91,7 +100,7 @@ class Spec(Options):
         return [
             (name, role)
             for role, value in self
-            if value is not None and role not in ("units", "vouched")
+            if value is not None and role not in ("units", "protocol", "vouched")
             for name in ([value] if isinstance(value, str) else value)
         ]
 
@@ -113,20 +122,21 @@ class Spec(Options):
 
     @classmethod
     def from_toml(cls, path: str | Path) -> Self:
-        """Read the `[columns]` and `[units]` tables of a spec file."""
-        tables = read_tables(path, required="columns", optional=("units",))
+        """Read the `[columns]`, `[units]` and `[protocol]` tables of a spec file."""
+        tables = read_tables(path, required="columns", optional=("units", "protocol"))
         try:
-            return cls(**{"units": tables.get("units", {})} | tables["columns"])
+            return cls(**tables.pop("columns") | tables)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
     def to_toml(self) -> str:
         """The text of a spec file that `from_toml` reads back."""
         columns = self.model_dump(exclude_defaults=True, exclude={"units"})
-        return tomli_w.dumps({"columns": columns, "units": self.units.model_dump()})
+        protocol = {"protocol": columns.pop("protocol")} if "protocol" in columns else {}
+        return tomli_w.dumps({"columns": columns, "units": self.units.model_dump()} | protocol)
 
 
-def read_tables(path: str | Path, required: str, optional: tuple[str, ...] = ()) -> Mapping[str, dict[str, Any]]:
+def read_tables(path: str | Path, required: str, optional: tuple[str, ...] = ()) -> dict[str, dict[str, Any]]:
     """The tables of a spec file, which must hold `required` and may hold `optional`."""
     try:
         tables = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))

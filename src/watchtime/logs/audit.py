@@ -1,0 +1,35 @@
+"""The count of every row that is left out, under its reason."""
+
+from collections.abc import Mapping
+
+import polars as pl
+from pydantic import BaseModel, ConfigDict
+
+
+class Audit(BaseModel):
+    """How many rows were read, and how many of them were left out for each reason."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    read: int = 0
+    left_out: dict[str, int] = {}
+
+    @property
+    def kept(self) -> int:
+        """The rows that remain."""
+        return self.read - sum(self.left_out.values())
+
+    def count(self, reason: str, rows: int) -> None:
+        """Record that `rows` more rows were left out."""
+        if rows:
+            self.left_out[reason] = self.left_out.get(reason, 0) + rows
+
+    def admit(self, frame: pl.DataFrame, faults: Mapping[str, pl.Expr]) -> pl.DataFrame:
+        """Count `frame` as read, and return its rows that have no fault. A row counts under its first fault."""
+        self.read += frame.height
+        for reason, fault in faults.items():
+            faulty = frame.select(fault.fill_null(False)).to_series()
+            if rows := int(faulty.sum()):
+                self.count(reason, rows)
+                frame = frame.filter(~faulty)
+        return frame

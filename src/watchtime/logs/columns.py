@@ -1,0 +1,124 @@
+"""The type that each column is held to, from fitting to serving, and conforming stored cells to it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+import polars as pl
+
+from watchtime.errors import InputError
+from watchtime.logs import cells
+from watchtime.logs.cells import CellError
+from watchtime.logs.source import Source
+from watchtime.logs.spec import Options
+from watchtime.logs.times import Clock, to_microseconds
+
+MISSING_INTEGER = -(2**63)
+MAX_LIST_LENGTH = 1_000
+MAX_VECTOR_WIDTH = 8_192
+
+Kind = Literal["integer", "text", "number", "vector", "time"]
+
+
+class Column(Options):
+    """A column's settled type. Integers and text are ids or categories, alone or in lists."""
+
+    name: str
+    kind: Kind
+    listed: bool = False
+    width: int = 1
+    """A vector's length, or the longest list at fitting."""
+    clock: Clock = "s"
+    takes_numbers: bool = True
+    """False for text in which a number would not find its value again: 7 is not `007`."""
+
+    @property
+    def is_category(self) -> bool:
+        """Whether the values name things rather than measure them."""
+        return self.kind in ("integer", "text")
+
+    @property
+    def missing(self) -> int | str | float:
+        """What stands for a missing value in the graph's input."""
+        return MISSING_INTEGER if self.kind == "integer" else "" if self.kind == "text" else float("nan")
+
+
+def typed_batches(source: Source, columns: Iterable[Column]) -> Iterator[pl.DataFrame]:
+    """The source's rows in order, with just `columns`, conformed."""
+    columns = list(columns)
+    for part, frame in source.batches(column.name for column in columns):
+        yield pl.DataFrame([conform(frame[column.name], column, part.name, part.untyped) for column in columns])
+
+
+def conform(values: pl.Series, column: Column, where: str = "the table", untyped: bool = False) -> pl.Series:
+    """`values` in the column's type: Int64, String, a float, a List of those or a float Array.
+
+    A missing category becomes `column.missing`; anything else that is missing, null.
+    """
+    with blaming(where, column.name):
+        if column.kind == "time":
+            return to_microseconds(values, column.clock)
+        if column.kind == "number":
+            return cells.to_numbers(values)
+        if column.kind == "vector":
+            return _vectors(cells.to_lists(values), column.width)
+        if column.listed:
+            return _category_lists(cells.to_lists(values), column, untyped)
+        return _categories(values, column, untyped)
+
+
+@contextmanager
+def blaming(where: str, name: str) -> Iterator[None]:
+    """Turn a complaint about cells into an error that names their file and column."""
+    try:
+        yield
+    except CellError as error:
+        raise InputError(f"{where}: column {name!r} {error}.") from None
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).splitlines()[0][:200]
+        raise InputError(f"{where}: column {name!r} cannot be read ({cause}). Store it as numbers or text.") from None
+
+
+def _categories(values: pl.Series, column: Column, untyped: bool) -> pl.Series:
+    if column.kind == "integer" and values.dtype != pl.Int64:
+        cells.refuse_rounded_ids(values)
+        values, others = cells.to_integers(values)
+        if len(others):
+            raise CellError(
+                f"holds {cells.first(others)}, but held only integers when the model was fitted. "
+                "Give it the same ids as then, or fit again with this column as text"
+            )
+    elif column.kind == "text" and (untyped or values.dtype != pl.String):
+        cells.refuse_rounded_ids(values)
+        text = cells.to_text(values, untyped)
+        if values.dtype.is_numeric() and not column.takes_numbers and text.null_count() < len(text):
+            raise CellError(
+                f"has the type {values.dtype}, but held text when the model was fitted, so no value would be "
+                "recognised reliably. Read it as text, leading zeros included"
+            )
+        values = text
+    return values.fill_null(column.missing) if values.null_count() else values
+
+
+def _category_lists(lists: pl.Series, column: Column, untyped: bool) -> pl.Series:
+    lengths = lists.list.len().fill_null(0)
+    if (lengths > MAX_LIST_LENGTH).any():
+        raise CellError(f"holds a list of {lengths.max()!r} values; the limit is {MAX_LIST_LENGTH:,}. Shorten it")
+    items = _categories(list_items(lists), column, untyped)
+    import pyarrow as pa
+
+    offsets = pl.concat([pl.Series([0], dtype=pl.Int64), lengths.cast(pl.Int64).cum_sum()])
+    return pl.Series(
+        lists.name, pa.LargeListArray.from_arrays(offsets.rechunk().to_arrow(), items.rechunk().to_arrow())
+    )
+
+
+def list_items(lists: pl.Series) -> pl.Series:
+    """Every item of every list, in order."""
+    return lists.explode(empty_as_null=False, keep_nulls=False)
+
+
+def _vectors(lists: pl.Series, width: int) -> pl.Series:
+    if len(wrong := lists.list.len().filter(lists.list.len() != width)):
+        raise CellError(f"holds a vector of {wrong[0]} numbers among vectors of {width}. Give all the same length")
+    return lists.cast(pl.List(pl.Float32)).list.to_array(width)

@@ -1,0 +1,170 @@
+"""Watch-time logs as labelled impressions: typed, audited and free of duplicates."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from watchtime.errors import InputError
+from watchtime.logs.audit import Audit
+from watchtime.logs.columns import Column, typed_batches
+from watchtime.logs.shards import KEY, Shards, Team
+from watchtime.logs.source import Source
+from watchtime.logs.spec import SECONDS_IN, Spec
+from watchtime.logs.survey import Use, settle_columns
+from watchtime.logs.times import DAY
+from watchtime.progress import track
+
+SECONDS = "~seconds"
+"""The watch time in seconds."""
+TIME = "~time"
+"""Microseconds since 1970; null without a time column."""
+
+NO_LABEL = "watch time is missing or negative"
+NO_BASE = "prediction is missing, zero or negative"
+NO_TIME = "time is missing"
+NO_WEIGHT = "weight is missing, zero or negative"
+DUPLICATE = "duplicate of another row"
+
+_USES: dict[str, Use] = {
+    "user": "id",
+    "item": "id",
+    "request": "id",
+    "ids": "id",
+    "categorical": "category",
+    "vectors": "vector",
+    "time": "time",
+}
+_LARGEST_SHARE = {NO_LABEL: 0.2, NO_TIME: 0.2, NO_BASE: 0.5, NO_WEIGHT: 0.9}
+_FEW_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Impressions:
+    """The usable rows of a log. Each shard has KEY, SECONDS, TIME and the spec's other columns."""
+
+    name: str
+    spec: Spec
+    columns: dict[str, Column]
+    shards: Shards
+    audit: Audit
+
+
+def settle_spec_columns(source: Source, spec: Spec, known: Mapping[str, Column] | None = None) -> dict[str, Column]:
+    """The type of each of the spec's columns. Those that a fitted model has `known` already keep theirs."""
+    source.require(spec.roles)
+    known = known or {}
+    uses = {name: _USES.get(role, "number") for name, role in spec.roles.items() if name not in known}
+    settled = settle_columns(source, uses)
+    return {name: known.get(name) or settled[name] for name in spec.roles}
+
+
+def read_impressions(
+    source: Source,
+    spec: Spec,
+    *,
+    to_fit: bool = True,
+    known: Mapping[str, Column] | None = None,
+    faults: Mapping[str, pl.Expr] | None = None,
+    team: Team | None = None,
+) -> Impressions:
+    """Read all of `source`, leaving out and counting unusable rows, and those with further `faults`.
+
+    Unless `to_fit`, rows with no time or with a prediction of zero or less are kept: they are served too.
+    """
+    columns = settle_spec_columns(source, spec, known)
+    if not source.height:
+        raise InputError(f"{source.name} has no rows. Check the export that made it.")
+    audit = Audit()
+    batches = _admitted(source, spec, columns, _faults(spec, to_fit) | dict(faults or {}), audit)
+    shards = Shards.deal(batches, source.height, team)
+    _refuse_large_losses(source.name, spec, audit)
+
+    duplicates = 0
+
+    def tidy(frame: pl.DataFrame) -> pl.DataFrame:
+        nonlocal duplicates
+        distinct = frame.filter(pl.col(KEY).is_first_distinct() | ~_identified(spec, columns))
+        duplicates += frame.height - distinct.height
+        return distinct.sort(TIME, KEY)  # so that the order of files and rows changes no result
+
+    shards.rewrite(tidy)
+    audit.count(DUPLICATE, sum(shards.team.gather(duplicates)))
+    return Impressions(source.name, spec, columns, shards, audit)
+
+
+def exactly(name: str) -> pl.Expr:
+    """The column of that name, even if `pl.col` would take the name for a pattern."""
+    return pl.selectors.by_name(name).as_expr()
+
+
+def _faults(spec: Spec, to_fit: bool) -> dict[str, pl.Expr]:
+    def not_finite(name: str) -> pl.Expr:
+        return ~exactly(name).cast(pl.Float32).is_finite().fill_null(False)
+
+    faults = {NO_LABEL: not_finite(spec.watch_time) | (exactly(spec.watch_time) < 0)}
+    if spec.prediction and to_fit:
+        faults[NO_BASE] = not_finite(spec.prediction) | (exactly(spec.prediction).cast(pl.Float32) <= 0)
+    elif spec.prediction:
+        faults["prediction is missing"] = not_finite(spec.prediction)
+    if spec.time and to_fit:
+        faults[NO_TIME] = pl.col(TIME).is_null()
+    if spec.weight:
+        faults[NO_WEIGHT] = not_finite(spec.weight) | (exactly(spec.weight) <= 0)
+    return faults
+
+
+def _admitted(
+    source: Source, spec: Spec, columns: dict[str, Column], faults: dict[str, pl.Expr], audit: Audit
+) -> Iterator[pl.DataFrame]:
+    seconds = exactly(spec.watch_time).cast(pl.Float64) * SECONDS_IN[spec.units.watch_time]
+    time = exactly(spec.time) if spec.time else pl.lit(None, pl.Int64)
+    # Features are held as the graph takes them. The prediction keeps its precision, for exact figures.
+    precision = [
+        exactly(name).cast(pl.Float64 if name == spec.prediction else pl.Float32)
+        for name, column in columns.items()
+        if column.kind == "number"
+    ]
+    replaced = [name for name in (spec.watch_time, spec.time) if name]
+    with track("Reading", source.height) as advance:
+        for frame in typed_batches(source, columns.values()):
+            advance(frame.height)
+            frame = frame.with_columns(*precision, seconds.alias(SECONDS), time.alias(TIME))
+            frame = frame.with_columns(_key(spec, columns, first_row=audit.read).alias(KEY))
+            yield audit.admit(frame, faults).drop(pl.selectors.by_name(replaced))
+
+
+def _key(spec: Spec, columns: dict[str, Column], first_row: int) -> pl.Expr:
+    """A hash that copies of an impression share, or else a hash of the row's number."""
+    by_number = (pl.int_range(pl.len(), dtype=pl.Int64) + first_row).hash(1)
+    if not (spec.user and spec.item):
+        return by_number
+    # Where the time is a whole day or absent, only the watch time tells a rewatch from a copy.
+    coarse = (pl.col(TIME) % DAY == 0).fill_null(True)
+    label = pl.when(coarse).then(pl.col(SECONDS).cast(pl.Float32))
+    identity = pl.struct(exactly(spec.user), exactly(spec.item), TIME, label).hash(1)
+    return pl.when(_has_ids(spec.user, spec.item, columns)).then(identity).otherwise(by_number)
+
+
+def _has_ids(user: str, item: str, columns: dict[str, Column]) -> pl.Expr:
+    return (exactly(user) != pl.lit(columns[user].missing)) & (exactly(item) != pl.lit(columns[item].missing))
+
+
+def _identified(spec: Spec, columns: dict[str, Column]) -> pl.Expr:
+    """Rows that user, item and time pin down, so that a second one is a duplicate."""
+    if spec.user and spec.item:
+        return _has_ids(spec.user, spec.item, columns) & pl.col(TIME).is_not_null()
+    return pl.lit(False)
+
+
+def _refuse_large_losses(name: str, spec: Spec, audit: Audit) -> None:
+    blamed = {NO_LABEL: spec.watch_time, NO_TIME: spec.time, NO_BASE: spec.prediction, NO_WEIGHT: spec.weight}
+    for reason, rows in audit.left_out.items():
+        if rows > max(_LARGEST_SHARE.get(reason, 1) * audit.read, _FEW_ROWS):
+            raise InputError(
+                f"{name}: in column {blamed[reason]!r}, the {reason} in {rows:,} of {audit.read:,} rows. "
+                "So many would bias the result. Mend the column, or remove those rows yourself."
+            )
+    if not audit.kept:
+        reasons = "; ".join(f"{reason}: {rows:,}" for reason, rows in audit.left_out.items())
+        raise InputError(f"{name} has no row that can be used ({reasons}). Check the spec's columns and the logs.")

@@ -1,0 +1,153 @@
+"""Rows dealt at random into shards that each fit in memory. Large logs wait on disk.
+
+Dealing by a hash does three jobs at once: a shard is a fair sample of time-ordered files, copies of a
+row meet in one shard, and each worker of a team can keep its own shards.
+"""
+
+import io
+import math
+import shutil
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any, Self, TypeVar
+
+import polars as pl
+
+KEY = "~key"
+"""The UInt64 column that rows are dealt by."""
+SHARD_BYTES = 96 << 20
+SHARDS_IN_MEMORY = 4
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Team:
+    """The workers that share a job. The default is one worker alone."""
+
+    rank: int = 0
+    size: int = 1
+    gather: Callable[[Any], list[Any]] = lambda value: [value]
+    """Every worker's value, in the order of their ranks. All workers must call it together."""
+
+
+class _Shelf:
+    """Numbered piles of frames, in memory or in a temporary folder that goes when the shelf does."""
+
+    def __init__(self, piles: int, on_disk: bool) -> None:
+        self.piles: list[list[Any]] = [[] for _ in range(piles)]
+        self.folder = Path(mkdtemp(prefix="watchtime-")) if on_disk else None
+        if self.folder:
+            weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+
+    def add(self, pile: int, frame: pl.DataFrame) -> None:
+        if self.folder is None:
+            self.piles[pile].append(frame)
+            return
+        # The oldest layout copies strings out of the buffers that a slice shares with its whole batch.
+        packed = frame.write_ipc(None, compat_level=pl.CompatLevel.oldest())
+        with (self.folder / str(pile)).open("ab") as file:
+            self.piles[pile].append(file.write(packed.getbuffer()))
+
+    def get(self, pile: int) -> pl.DataFrame:
+        if self.folder is None:
+            return pl.concat(self.piles[pile], rechunk=True)
+        with (self.folder / str(pile)).open("rb") as file:
+            return pl.concat([pl.read_ipc(io.BytesIO(file.read(size))) for size in self.piles[pile]], rechunk=True)
+
+    def replace(self, pile: int, frame: pl.DataFrame) -> None:
+        self.piles[pile] = []
+        if self.folder:
+            (self.folder / str(pile)).unlink(missing_ok=True)
+        self.add(pile, frame)
+
+
+@dataclass(frozen=True)
+class Shards:
+    """This worker's shards, or a filtered view of them."""
+
+    _shelf: _Shelf
+    team: Team
+    _condition: pl.Expr | None = None
+
+    @classmethod
+    def deal(cls, batches: Iterable[pl.DataFrame], rows: int, team: Team | None = None) -> Self:
+        """Deal one or more batches, which have a KEY column and about `rows` rows in all."""
+        team, shelf, count = team or Team(), None, 1
+        for batch in batches:
+            if shelf is None:
+                row_bytes = sum(_bytes_per_row(column) for column in batch.iter_columns())
+                each = max(1, math.ceil(rows * row_bytes / SHARD_BYTES / team.size))
+                shelf, count = _Shelf(each, on_disk=each > SHARDS_IN_MEMORY), each * team.size
+                for pile in range(each):
+                    shelf.add(pile, batch.clear())
+            if count == 1:
+                shelf.add(0, batch)
+                continue
+            dealt = batch.with_columns((pl.col(KEY) % count).alias("~shard"))
+            if team.size > 1:
+                dealt = dealt.filter(pl.col("~shard") % team.size == team.rank)
+            for (shard,), frame in dealt.partition_by("~shard", as_dict=True, include_key=False).items():
+                shelf.add(shard // team.size, frame)
+        if shelf is None:
+            raise ValueError("There must be at least one batch, even an empty one.")
+        return cls(shelf, team)
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether all shards are held at once."""
+        return self._shelf.folder is None
+
+    def __len__(self) -> int:
+        return len(self._shelf.piles)
+
+    def __getitem__(self, index: int) -> pl.DataFrame:
+        frame = self._shelf.get(index)
+        return frame if self._condition is None else frame.filter(self._condition)
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        return (self[index] for index in range(len(self)))
+
+    def where(self, condition: pl.Expr) -> "Shards":
+        """A view of the rows that meet `condition`."""
+        return Shards(self._shelf, self.team, condition if self._condition is None else self._condition & condition)
+
+    def rewrite(self, change: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
+        """Replace each shard with `change` of it."""
+        for index, frame in enumerate(self):
+            self._shelf.replace(index, change(frame))
+
+    def map(self, change: Callable[[pl.DataFrame], pl.DataFrame]) -> "Shards":
+        """New shards that hold `change` of each of these."""
+        shelf = _Shelf(len(self), on_disk=not self.in_memory)
+        for index, frame in enumerate(self):
+            shelf.add(index, change(frame))
+        return Shards(shelf, self.team)
+
+    def reduce(self, summarise: Callable[[pl.DataFrame], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        """Merge a summary of every worker's every shard. All workers get the same result."""
+        merged: Result = reduce(merge, self.team.gather(reduce(merge, map(summarise, self))))
+        return merged
+
+    def collect(self) -> pl.DataFrame:
+        """Every worker's rows, in memory."""
+        return pl.concat(self.team.gather(pl.concat(self)), rechunk=True)
+
+    def sample(self, rows: int) -> pl.DataFrame:
+        """At most about `rows` rows, drawn fairly from as few shards as it takes. All workers get the same ones."""
+        frames, wanted = [], math.ceil(rows / self.team.size)
+        for frame in self:
+            frames.append(frame if frame.height <= wanted else frame.sample(wanted, seed=0))
+            if (wanted := wanted - frames[-1].height) == 0:
+                break
+        return pl.concat(self.team.gather(pl.concat(frames)), rechunk=True)
+
+
+def _bytes_per_row(column: pl.Series) -> float:
+    if isinstance(column.dtype, pl.List):  # lists are padded to the longest for training
+        return 12.0 * max([1, *column.list.len().fill_null(0).top_k(1)])
+    return column.estimated_size() / max(len(column), 1) + (16 if column.dtype == pl.String else 0)

@@ -1,0 +1,111 @@
+"""Settling each column's type by looking at all of its cells, not just the first few."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import polars as pl
+
+from watchtime.logs import cells
+from watchtime.logs.cells import CellError
+from watchtime.logs.columns import MAX_VECTOR_WIDTH, Column, blaming, list_items
+from watchtime.logs.source import Source
+from watchtime.logs.times import guess_clock, numeric_times
+
+Use = Literal["id", "category", "number", "vector", "time"]
+"""What a column is wanted for. Only a "category" may hold lists."""
+
+
+def settle_columns(source: Source, uses: Mapping[str, Use]) -> dict[str, Column]:
+    """The type of each column in `uses`. Only columns whose stored type leaves doubt are read."""
+    source.require(uses)
+    surveys = {name: _Survey(name, use) for name, use in uses.items()}
+    doubtful = [name for name, survey in surveys.items() if not survey.settled_by_type(source)]
+    for part, frame in source.batches(doubtful) if doubtful else ():
+        for name in doubtful:
+            with blaming(part.name, name):
+                surveys[name].look(frame[name], part.untyped)
+    columns = {}
+    for name, survey in surveys.items():
+        with blaming(source.name, name):
+            columns[name] = survey.column()
+    return columns
+
+
+def stored_types(source: Source) -> pl.Schema:
+    """The source's schema, with each CSV column as integers or floats if that loses nothing."""
+    untyped = {name for part in source.parts if part.untyped for name in part.schema}
+    fits = {name: {pl.Int64, pl.Float64} for name in untyped}
+    for _, frame in source.batches() if untyped else ():
+        for name in untyped & set(frame.columns):
+            if fits[name]:
+                text = cells.to_text(frame[name], untyped=True)
+                if not text.cast(pl.Int64, strict=False).cast(pl.String).equals(text):
+                    fits[name].discard(pl.Int64)
+                unparsed = text.cast(pl.Float64, strict=False).null_count() > text.null_count()
+                if unparsed or text.str.contains(r"^[-+]?(0\d|\d{16})").any():
+                    fits[name].discard(pl.Float64)
+    narrowed = {name: pl.Int64 if pl.Int64 in types else pl.Float64 for name, types in fits.items() if types}
+    return pl.Schema(source.schema | {name: dtype() for name, dtype in narrowed.items()})
+
+
+@dataclass
+class _Survey:
+    name: str
+    use: Use
+    integers: bool = True
+    listed: bool | None = None
+    width: int = 0
+    extremes: list[float] = field(default_factory=list)
+
+    def settled_by_type(self, source: Source) -> bool:
+        if self.use == "number":
+            return True
+        if self.use not in ("id", "category") or any(part.untyped for part in source.parts):
+            return False
+        types = [part.schema[self.name] for part in source.parts]
+        if all(isinstance(dtype, pl.String | pl.Categorical | pl.Enum) for dtype in types):
+            self.integers = False
+            return True
+        return all(dtype.is_signed_integer() and dtype != pl.Int128 for dtype in types)
+
+    def look(self, values: pl.Series, untyped: bool) -> None:
+        if values.null_count() == len(values):
+            return
+        if self.use == "time":
+            if (numbers := numeric_times(values)) is not None and numbers.null_count() < len(numbers):
+                self.extremes += [float(numbers[numbers.arg_min() or 0]), float(numbers[numbers.arg_max() or 0])]
+        elif self.use == "vector":
+            self.width = self.width or next(iter(cells.to_lists(values).list.len().drop_nulls()), 0)
+        else:
+            self._look_at_categories(values, untyped)
+
+    def _look_at_categories(self, values: pl.Series, untyped: bool) -> None:
+        written_as_lists = untyped and cells.is_text(values) and self.use == "category" and self.listed is not False
+        if written_as_lists and cells.blank_to_null(values).null_count() == len(values):
+            return
+        listed = isinstance(values.dtype, pl.List | pl.Array) or (written_as_lists and cells.looks_like_lists(values))
+        if listed and self.use == "id":
+            raise CellError("holds lists, and an id is a single value. List it under `categorical`")
+        self.integers &= self.listed in (None, listed)
+        self.listed = listed
+        if listed:
+            lists = cells.to_lists(values)
+            self.width = max(self.width, *lists.list.len().fill_null(0).top_k(1))
+            values = list_items(lists)
+        cells.refuse_rounded_ids(values)
+        stored_as_text = cells.is_text(values) and not untyped
+        self.integers = self.integers and not stored_as_text and not len(cells.to_integers(values)[1])
+
+    def column(self) -> Column:
+        if self.use == "number":
+            return Column(name=self.name, kind="number")
+        if self.use == "time":
+            clock = guess_clock(min(self.extremes), max(self.extremes)) if self.extremes else "s"
+            return Column(name=self.name, kind="time", clock=clock)
+        if self.use == "vector":
+            if not 0 < self.width <= MAX_VECTOR_WIDTH:
+                raise CellError(f"holds vectors of {self.width} numbers. Give it 1 to {MAX_VECTOR_WIDTH:,} in each")
+            return Column(name=self.name, kind="vector", width=self.width)
+        kind = "integer" if self.integers else "text"
+        return Column(name=self.name, kind=kind, listed=bool(self.listed), width=max(self.width, 1))
