@@ -82,7 +82,13 @@ class Grouping:
         self.groups, self.weight = groups, weight
         self.mass = np.bincount(groups, weight).astype(np.float64, copy=False)
         self.count = int(np.count_nonzero(self.mass))
-        self._starts = np.concatenate([[0], np.bincount(groups).cumsum()])
+        self.starts = np.concatenate([[0], np.bincount(groups).cumsum()])
+
+    def order(self, scores: Sorted) -> Codes:
+        """Row numbers by group, then by rising score. Group g's lie from `starts[g]` to `starts[g + 1]`."""
+        from watchtime.metrics import kernels
+
+        return kernels.regroup(scores.order, self.groups, self.starts)
 
     def concordance(self, labels: Sorted, scores: Sorted) -> tuple[Codes, Floats, Floats]:
         """Row numbers, and for each such row: concordant minus discordant weight, and the weight with another label."""
@@ -91,15 +97,15 @@ class Grouping:
         if len(self.mass) == 1:
             rows, ordered = scores.order, scores.ordered
         else:
-            rows = kernels.regroup(scores.order, self.groups, self._starts)
+            rows = self.order(scores)
             ordered = scores.values.take(rows)
         ranks = labels.ranks.take(rows)
-        return rows, *kernels.row_concordance(ranks, labels.distinct, ordered, self.weight[rows], self._starts)
+        return rows, *kernels.row_concordance(ranks, labels.distinct, ordered, self.weight[rows], self.starts)
 
     def xaucs(self, labels: Sorted, scores: Sorted, ties: Ties = "exclude") -> Floats:
         """Each group's XAUC, by code; NaN where its labels are all equal."""
         rows, row_net, row_comparable = self.concordance(labels, scores)
-        group, weight = np.repeat(np.arange(len(self.mass)), np.diff(self._starts)), self.weight[rows]
+        group, weight = np.repeat(np.arange(len(self.mass)), np.diff(self.starts)), self.weight[rows]
         net, comparable = (np.bincount(group, weight * each) / 2 for each in (row_net, row_comparable))
         pairs = (self.mass**2 - np.bincount(group, _with_itself(weight))) / 2
         credit, counted = _credit(net, comparable, pairs, ties)

@@ -1,6 +1,8 @@
 """A column sorted once, for every metric that needs its order."""
 
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -39,6 +41,12 @@ class Sorted:
     def distinct(self) -> int:
         """The number of distinct values."""
         return int(self.ranks[self.order[-1]]) + 1
+
+    def scaled(self, factor: float) -> Self:
+        """These values times a positive factor, without sorting again."""
+        scaled = copy(self)
+        scaled.values, scaled.ordered = self.values * factor, self.ordered * factor
+        return scaled
 
     def bins(self, count: int, weight: Floats) -> Codes:
         """Each row's bin among `count` of about equal weight, lowest first. Ties stay together; a bin may be empty."""

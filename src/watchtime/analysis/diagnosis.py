@@ -1,0 +1,133 @@
+"""Is a frozen model worth correcting? Its two views of bias, and how much of its error can be predicted."""
+
+from watchtime.analysis.bands import duration_bands
+from watchtime.analysis.curves import Curves, curves
+from watchtime.analysis.measures import MEASURES, Change, MeasureName, constant_share, share_in_words
+from watchtime.analysis.panel import Estimates, GroupsUsed, Panel, changes, order_change
+from watchtime.analysis.results import Measured, Number, Result
+from watchtime.analysis.scored import ScoredRows
+from watchtime.errors import InputError
+from watchtime.metrics.intervals import Estimate
+from watchtime.metrics.pointwise import share
+
+
+class Removable(Result):
+    """The share of one loss that a corrector removes on held-out rows, and that the best constant does."""
+
+    corrector: Measured
+    constant: Measured
+    beyond_constant: Measured
+
+
+class Headroom(Result):
+    """What a corrector gained on rows that it never saw. A better corrector may gain more."""
+
+    rows: int
+    constant: float
+    squared_error: Removable
+    deviance: Removable
+    order: dict[MeasureName, Change]
+    groups_used: dict[MeasureName, GroupsUsed]
+    constant_share: Number  # of a significant gain in deviance, what the best constant gets too
+    curves: dict[str, Curves]  # "base" and "corrected", on the held-out rows
+
+
+class Diagnosis(Result):
+    """The base model on all rows, and the headroom."""
+
+    sentence: str
+    worth_correcting: bool | None  # None when there are too few rows to tell
+    rows: int
+    users: int | None
+    metrics: dict[MeasureName, Number]
+    groups_used: dict[MeasureName, GroupsUsed]
+    curves: Curves
+    by_duration: dict[str, Curves]
+    headroom: Headroom
+
+
+def diagnose(rows: ScoredRows, held_out: ScoredRows, *, constant: float) -> Diagnosis:
+    """Describe the base, which is `rows.predicted`, and measure its headroom on `held_out`.
+
+    `held_out.predicted` comes from a corrector of the mean, and `constant` is the best multiplier for the mean.
+    Neither may have seen the held-out rows.
+    """
+    headroom, deviance, order = _headroom(held_out, constant)
+    worth = None if deviance.low is None else deviance.outcome > 0 or order.outcome > 0
+    panel = Panel(rows)
+    base, labels = panel.sort("base", rows.predicted), panel.judge.labels
+    measured = panel.measure(base)
+    by_duration = {}
+    if bands := duration_bands(panel.duration, panel.weight):
+        codes, names = bands[0]
+        by_duration = {name: curves(labels, base, panel.weight * (codes == code)) for code, name in names.items()}
+    return Diagnosis(
+        sentence=_sentence(worth, headroom, deviance, order),
+        worth_correcting=worth,
+        rows=len(panel.actual),
+        users=panel.users,
+        metrics={name: measured[name].value for name in MEASURES if name in measured},
+        groups_used=panel.groups_used,
+        curves=curves(labels, base, panel.weight),
+        by_duration=by_duration,
+        headroom=headroom,
+    )
+
+
+def _headroom(held_out: ScoredRows, constant: float) -> tuple[Headroom, Change, Change]:
+    """The headroom, and the changes in deviance and in order that decide whether there is any."""
+    if held_out.base is None:
+        raise InputError("The held-out rows have no base prediction to compare with. Give them `base`.")
+    panel = Panel(held_out)
+    scores = {"base": panel.sort("base", held_out.base), "corrected": panel.sort("corrected", held_out.predicted)}
+    base, corrected = map(panel.measure, scores.values())
+    scaled = panel.measure_multiple(scores["base"], base, constant)
+    changed = changes(base, corrected)
+    by_constant = Change.between("deviance", base["deviance"], scaled["deviance"])
+    headroom = Headroom(
+        rows=len(panel.actual),
+        constant=constant,
+        squared_error=_removable(*map(_squared_error, (base, scaled, corrected))),
+        deviance=_removable(base["deviance"], scaled["deviance"], corrected["deviance"]),
+        order={name: changed[name] for name in ("xauc", *reversed(panel.groupings))},
+        groups_used=panel.groups_used,
+        constant_share=constant_share(changed["deviance"], by_constant),
+        curves={name: curves(panel.judge.labels, each, panel.weight) for name, each in scores.items()},
+    )
+    return headroom, changed["deviance"], order_change(changed)
+
+
+def _squared_error(measured: Estimates) -> Estimate:
+    root = measured["rmse"]
+    return Estimate(root.value**2, 2 * root.value * root.influence, root.mass)
+
+
+def _removable(base: Estimate, constant: Estimate, corrected: Estimate) -> Removable:
+    def removed(gain: Estimate) -> Measured:
+        # Dividing by a plain number keeps the interval's sign that of the paired difference, as in the verdict.
+        value, low, high = (share(end, base.value) for end in gain.interval())
+        return Measured(value=value, low=low, high=high)
+
+    return Removable(
+        corrector=removed(base - corrected),
+        constant=removed(base - constant),
+        beyond_constant=removed(constant - corrected),
+    )
+
+
+def _sentence(worth: bool | None, headroom: Headroom, deviance: Change, order: Change) -> str:
+    if worth is None:
+        return "There are too few rows, or too few users, held out to tell whether a correction would help."
+    if not worth:
+        return (
+            f"There is nothing to gain: under a corrector, {deviance.phrase()} on held-out rows and order does not "
+            "significantly improve; the shrinkage seen when rows are grouped by true watch time is no sign of bias, "
+            "since it appears even for a perfect model."
+        )
+    if headroom.constant_share is None:
+        return f"There is order to gain: on held-out rows {order.phrase()}, though deviance does not clearly improve."
+    ordering = f", and {order.phrase()}" if order.value is not None else ""
+    return (
+        f"There is something to gain: under a corrector, {deviance.phrase()} on held-out rows{ordering}; "
+        f"the best constant gets {share_in_words(headroom.constant_share)} of the gain in deviance."
+    )

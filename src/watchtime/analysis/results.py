@@ -1,0 +1,40 @@
+"""What all results are made of. They dump to strict JSON: a figure that the rows leave undefined is None."""
+
+import math
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+from watchtime.metrics.intervals import Estimate
+
+
+def _defined(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
+
+
+Number = Annotated[float | None, AfterValidator(_defined)]
+
+
+class Result(BaseModel):
+    """An immutable result."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Measured(Result):
+    """A value and its 95% interval. The ends are None when there are too few users to tell."""
+
+    value: Number
+    low: Number
+    high: Number
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> Self:
+        """The value and interval of an estimate."""
+        return cls(**estimate.interval()._asdict())
+
+    def sign(self, negligible: float = 0.0) -> int:
+        """1 if the whole interval lies above `negligible`, -1 if it lies below minus that, and otherwise 0."""
+        if self.low is None or self.high is None:
+            return 0
+        return (self.low > negligible) - (self.high < -negligible)

@@ -1,0 +1,39 @@
+"""What every analysis starts from: rows that a model has scored."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Numbers = NDArray[np.floating[Any]]
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What a model says about the whole distribution of each row's watch time."""
+
+    levels: Numbers  # [Q], each between 0 and 1
+    quantiles: Numbers  # [N, Q], seconds
+    thresholds: Numbers  # [T], seconds
+    exceeds: Numbers  # [N, T], P(watch time > threshold)
+    finish: Numbers | None  # [N], P(watch time >= duration)
+    cdf: Numbers  # [N], P(watch time <= the actual one)
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """Arrays of shape [N], with every time in seconds."""
+
+    actual: Numbers
+    predicted: Numbers
+    base: Numbers | None = None  # the frozen model's prediction; None for a trained head
+    duration: Numbers | None = None  # NaN where unknown
+    user: NDArray[np.int64] | None = None  # codes; a row with no user has a code of its own
+    request: NDArray[np.int64] | None = None
+    weight: Numbers | None = None
+    multiplier: Numbers | None = None
+    clipped: NDArray[np.bool_] | None = None
+    unseen: dict[str, NDArray[np.bool_]] = field(default_factory=dict)  # by id column: not met in fitting
+    forecast: Forecast | None = None
+    incumbent: Numbers | None = None  # the prediction of the model that this one would replace
