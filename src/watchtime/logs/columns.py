@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
 from watchtime.errors import InputError
@@ -116,6 +117,14 @@ def _category_lists(lists: pl.Series, column: Column, untyped: bool) -> pl.Serie
 def list_items(lists: pl.Series) -> pl.Series:
     """Every item of every list, in order."""
     return lists.explode(empty_as_null=False, keep_nulls=False)
+
+
+def pad_lists(lists: pl.Series, items: np.ndarray, padding: int | str) -> np.ndarray:
+    """`items`, one for each item of `lists`, as a matrix with a row for each list."""
+    lengths = lists.list.len().fill_null(0).to_numpy()
+    padded = np.full((len(lists), lengths.max(initial=1)), padding, items.dtype)
+    padded[np.arange(padded.shape[1]) < lengths[:, None]] = items
+    return padded
 
 
 def _vectors(lists: pl.Series, width: int) -> pl.Series:

@@ -100,11 +100,11 @@ def exactly(name: str) -> pl.Expr:
 
 def _faults(spec: Spec, to_fit: bool) -> dict[str, pl.Expr]:
     def not_finite(name: str) -> pl.Expr:
-        return ~exactly(name).cast(pl.Float32).is_finite().fill_null(False)
+        return ~exactly(name).is_finite().fill_null(False)
 
     faults = {NO_LABEL: not_finite(spec.watch_time) | (exactly(spec.watch_time) < 0)}
     if spec.prediction and to_fit:
-        faults[NO_BASE] = not_finite(spec.prediction) | (exactly(spec.prediction).cast(pl.Float32) <= 0)
+        faults[NO_BASE] = not_finite(spec.prediction) | (exactly(spec.prediction) <= 0)
     elif spec.prediction:
         faults["prediction is missing"] = not_finite(spec.prediction)
     if spec.time and to_fit:
@@ -119,17 +119,12 @@ def _admitted(
 ) -> Iterator[pl.DataFrame]:
     seconds = exactly(spec.watch_time).cast(pl.Float64) * SECONDS_IN[spec.units.watch_time]
     time = exactly(spec.time) if spec.time else pl.lit(None, pl.Int64)
-    # Features are held as the graph takes them. The prediction keeps its precision, for exact figures.
-    precision = [
-        exactly(name).cast(pl.Float64 if name == spec.prediction else pl.Float32)
-        for name, column in columns.items()
-        if column.kind == "number"
-    ]
+    as_the_graph_takes_them = pl.selectors.by_dtype(pl.Float64).cast(pl.Float32)
     replaced = [name for name in (spec.watch_time, spec.time) if name]
     with track("Reading", source.height) as advance:
         for frame in typed_batches(source, columns.values()):
             advance(frame.height)
-            frame = frame.with_columns(*precision, seconds.alias(SECONDS), time.alias(TIME))
+            frame = frame.with_columns(as_the_graph_takes_them, seconds.alias(SECONDS), time.alias(TIME))
             frame = frame.with_columns(_key(spec, columns, first_row=audit.read).alias(KEY))
             yield audit.admit(frame, faults).drop(pl.selectors.by_name(replaced))
 

@@ -40,11 +40,13 @@ class _Shelf:
 
     def __init__(self, piles: int, on_disk: bool) -> None:
         self.piles: list[list[Any]] = [[] for _ in range(piles)]
+        self.heights = [0] * piles
         self.folder = Path(mkdtemp(prefix="watchtime-")) if on_disk else None
         if self.folder:
             weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
     def add(self, pile: int, frame: pl.DataFrame) -> None:
+        self.heights[pile] += frame.height
         if self.folder is None:
             self.piles[pile].append(frame)
             return
@@ -60,7 +62,7 @@ class _Shelf:
             return pl.concat([pl.read_ipc(io.BytesIO(file.read(size))) for size in self.piles[pile]], rechunk=True)
 
     def replace(self, pile: int, frame: pl.DataFrame) -> None:
-        self.piles[pile] = []
+        self.piles[pile], self.heights[pile] = [], 0
         if self.folder:
             (self.folder / str(pile)).unlink(missing_ok=True)
         self.add(pile, frame)
@@ -111,6 +113,10 @@ class Shards:
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         return (self[index] for index in range(len(self)))
+
+    def heights(self) -> list[int]:
+        """The rows in each shard."""
+        return list(self._shelf.heights) if self._condition is None else [frame.height for frame in self]
 
     def where(self, condition: pl.Expr) -> "Shards":
         """A view of the rows that meet `condition`."""

@@ -56,7 +56,7 @@ class Protocol(Options):
 
     split: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.7, 0.15, 0.15)
     """The shares of rows to train on, to tune on and to judge on."""
-    ties: Literal["ignore", "wrong", "right"] = "ignore"
+    ties: Literal["exclude", "wrong", "right"] = "exclude"
     """How XAUC scores a pair with equal labels."""
 
 

@@ -1,0 +1,114 @@
+"""A model's raw inputs: which columns it takes, and how they are packed into a few tensors."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import Self
+
+import numpy as np
+import polars as pl
+import torch
+from torch import Tensor
+
+from watchtime.features.vocabulary import Vocabulary, fit_vocabularies
+from watchtime.logs.cells import to_text
+from watchtime.logs.columns import Column, list_items, pad_lists
+from watchtime.logs.shards import Shards
+
+Batch = dict[str, Tensor]
+"""Tensors that share their first dimension, the rows."""
+
+PADDING = 0
+"""The code that fills a short list."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Input columns with their vocabularies. Packed, they are:
+
+    - "codes", integers [N, categories]: each value's code, plus the offset of its column;
+    - "list.0", "list.1", ..., integers [N, length]: the same for each list column, filled with PADDING;
+    - "numbers", float32 [N, numbers], and "vectors", float32 [N, total width], NaN where missing.
+
+    A tensor that would have no columns is left out. The exported graph packs raw columns the same way.
+    """
+
+    columns: tuple[Column, ...]
+    vocabularies: Mapping[str, Vocabulary]
+
+    @classmethod
+    def fit(
+        cls,
+        shards: Shards,
+        columns: Iterable[Column],
+        ids: Iterable[str] = (),
+        earlier: Mapping[str, Vocabulary] | None = None,
+    ) -> Self:
+        """Learn the vocabularies of `columns`, of which `ids` are ids, by growing any `earlier` ones."""
+        columns = list(columns)
+        vocabularies = fit_vocabularies(shards, columns, ids, earlier)
+        return cls(tuple(_noting_digits(column, vocabularies.get(column.name)) for column in columns), vocabularies)
+
+    @cached_property
+    def categories(self) -> list[str]:
+        """The columns of "codes"."""
+        return [column.name for column in self.columns if column.is_category and not column.listed]
+
+    @cached_property
+    def lists(self) -> list[str]:
+        """The list columns."""
+        return [column.name for column in self.columns if column.listed]
+
+    @cached_property
+    def numbers(self) -> list[str]:
+        """The columns of "numbers"."""
+        return [column.name for column in self.columns if column.kind == "number"]
+
+    @cached_property
+    def vectors(self) -> list[str]:
+        """The columns of "vectors"."""
+        return [column.name for column in self.columns if column.kind == "vector"]
+
+    @cached_property
+    def offsets(self) -> dict[str, int]:
+        """Each category or list column's first code, which stands for its unseen values."""
+        names = self.categories + self.lists
+        starts = accumulate((len(self.vocabularies[name]) for name in names), initial=PADDING + 1)
+        return dict(zip(names, starts, strict=False))
+
+    def encode(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """`frame`, conformed, with codes in place of its ids and categories."""
+        return frame.with_columns(
+            *(pl.Series(name, self._codes(name, frame[name])) for name in self.categories),
+            *(self._padded_codes(name, frame[name]) for name in self.lists),
+        )
+
+    def pack(self, encoded: pl.DataFrame) -> Batch:
+        """The tensors of a frame that `encode` returned."""
+        packed = {f"list.{index}": encoded[name].to_numpy(writable=True) for index, name in enumerate(self.lists)}
+        if self.categories:
+            packed["codes"] = encoded[self.categories].to_numpy(order="c", writable=True)
+        if self.numbers:
+            packed["numbers"] = encoded[self.numbers].cast(pl.Float32).to_numpy(order="c", writable=True)
+        if self.vectors:
+            packed["vectors"] = np.concatenate([encoded[name].to_numpy() for name in self.vectors], axis=1)
+        return {name: torch.from_numpy(values) for name, values in packed.items()}
+
+    def _codes(self, name: str, values: pl.Series) -> np.ndarray:
+        return self.vocabularies[name].codes(values) + np.int32(self.offsets[name])
+
+    def _padded_codes(self, name: str, lists: pl.Series) -> pl.Series:
+        column = next(column for column in self.columns if column.name == name)
+        items = list_items(lists)
+        codes = np.where((items == column.missing).to_numpy(), PADDING, self._codes(name, items))
+        return pl.Series(name, pad_lists(lists, codes, PADDING))
+
+
+def _noting_digits(column: Column, vocabulary: Vocabulary | None) -> Column:
+    if vocabulary is None or column.kind != "text":
+        return column
+    values = vocabulary.table["value"].filter(vocabulary.table["value"] != "")
+    as_integers = values.cast(pl.Int64, strict=False).cast(pl.String)
+    as_floats = to_text(values.cast(pl.Float64, strict=False), untyped=False)
+    return column.model_copy(update={"takes_numbers": as_integers.equals(values) or as_floats.equals(values)})

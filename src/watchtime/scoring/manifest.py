@@ -1,0 +1,45 @@
+"""What `manifest.json` says about a saved model."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from watchtime.logs.audit import Audit
+from watchtime.logs.columns import Column
+
+FORMAT_VERSION = 1
+
+
+class Window(BaseModel):
+    """The rows that a model learned from. Times are microseconds since 1970, if the logs had any."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    rows: int
+    first: int | None = None
+    last: int | None = None
+
+
+class Manifest(BaseModel):
+    """Everything about a model that is not a weight or a table."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    format_version: int = FORMAT_VERSION
+    kind: Literal["corrector", "head", "retrieval"]
+    method: str
+    estimates: str
+    """What the output means, such as "mean"."""
+    spec: dict[str, Any]
+    inputs: list[Column]
+    """The graph's inputs, in order."""
+    settings: dict[str, Any]
+    """What the user chose, defaults included."""
+    chosen: dict[str, Any] = {}
+    """What fitting chose."""
+    window: Window
+    audit: Audit
+    metrics: dict[str, Any] = {}
+    """Figures on rows that chose nothing."""
+    files: dict[str, str] = {}
+    """The SHA-256 of each other file in the folder."""

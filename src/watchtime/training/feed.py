@@ -1,0 +1,64 @@
+"""Shuffled mini-batches from shards of tensors."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+import numpy as np
+import polars as pl
+import torch
+
+from watchtime.features.inputs import Batch
+from watchtime.logs.shards import Shards
+
+
+@dataclass(frozen=True)
+class Feed:
+    """This worker's training rows: `load(i)` gives the tensors of shard i, which has `sizes[i]` rows."""
+
+    sizes: Sequence[int]
+    load: Callable[[int], Batch]
+
+    @classmethod
+    def of(cls, shards: Shards, prepare: Callable[[pl.DataFrame], Batch]) -> Self:
+        """Feed from shards of frames. Shards that fit in memory are prepared only once."""
+
+        def load(index: int) -> Batch:
+            with torch.no_grad():
+                return prepare(shards[index])
+
+        return cls(shards.heights(), cache(load) if shards.in_memory else load)
+
+    @classmethod
+    def of_tensors(cls, batch: Batch) -> Self:
+        """Feed from tensors in memory."""
+        return cls([len(next(iter(batch.values())))], lambda _: batch)
+
+    def steps(self, batch_size: int) -> int:
+        """The number of batches in one pass."""
+        return sum(math.ceil(size / batch_size) for size in self.sizes)
+
+    def batches(self, batch_size: int, seed: Sequence[int], device: torch.device, skip: int = 0) -> Iterator[Batch]:
+        """One pass, shuffled across and within shards, without its first `skip` batches.
+
+        A shard is cut into batches of nearly equal size, so none is left with a row or two.
+        """
+        for index in np.random.default_rng(seed).permutation(len(self.sizes)).tolist():
+            count = math.ceil(self.sizes[index] / batch_size)
+            if skip < count:
+                shard = {name: values.to(device) for name, values in self.load(index).items()}
+                order = torch.from_numpy(np.random.default_rng([*seed, index]).permutation(self.sizes[index]))
+                for rows in order.to(device).tensor_split(count)[skip:]:
+                    yield {name: values.index_select(0, rows) for name, values in shard.items()}
+                del shard
+            skip = max(skip - count, 0)
+
+
+@torch.no_grad()
+def in_chunks(function: Callable[[Batch], Batch], batch: Batch, device: torch.device | None = None) -> Batch:
+    """Apply a row-wise function to many rows, a cache-sized chunk at a time. The result is on the CPU."""
+    chunks = zip(*(values.split(8192) for values in batch.values()), strict=True)
+    results = [function({name: part.to(device) for name, part in zip(batch, chunk, strict=True)}) for chunk in chunks]
+    return {name: torch.cat([result[name] for result in results]).cpu() for name in results[0]}

@@ -1,0 +1,61 @@
+"""Where and with whom training runs. None of it changes what a model means."""
+
+import atexit
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import distributed
+
+from watchtime.errors import InputError
+from watchtime.logs.shards import Team
+
+
+@dataclass(frozen=True)
+class Run:
+    """The seed, the device, the team, and the file that a checkpoint goes to, if any."""
+
+    seed: int = 0
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    team: Team = field(default_factory=Team)
+    checkpoint: Path | None = None
+
+    @classmethod
+    def start(cls, seed: int = 0, device: str = "auto") -> Self:
+        """Pick the device and, under torchrun, join the other workers."""
+        if not 0 <= seed < 2**31:
+            raise InputError(f"The seed is {seed}. Choose one from 0 to {2**31 - 1}.")
+        chosen = _pick_device(device)
+        if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+            return cls(seed, chosen)
+        if not distributed.is_initialized():
+            if chosen.type == "cuda":
+                torch.cuda.set_device(chosen)
+            distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
+            atexit.register(distributed.destroy_process_group)
+        return cls(seed, chosen, Team(distributed.get_rank(), distributed.get_world_size(), _gather))
+
+    def stage(self, name: str) -> "Run":
+        """The same run, with a checkpoint of its own for one stage of a longer job."""
+        if self.checkpoint is None:
+            return self
+        return replace(self, checkpoint=self.checkpoint.with_name(f"{self.checkpoint.name}.{name}"))
+
+
+def _pick_device(name: str) -> torch.device:
+    own_gpu = f"cuda:{os.environ.get('LOCAL_RANK', '0')}"
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if name not in ("auto", "cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))):
+        raise InputError(f"There is no device {name!r}. Choose auto, cpu, cuda or cuda:N.")
+    if not torch.cuda.is_available():
+        raise InputError("This torch sees no GPU. Use the device cpu, or install a CUDA build of torch.")
+    return torch.device(name if ":" in name else own_gpu)
+
+
+def _gather(value: Any) -> list[Any]:
+    values = [None] * distributed.get_world_size()
+    distributed.all_gather_object(values, value)
+    return values
