@@ -8,6 +8,12 @@ import typer
 data = typer.Typer(help="Write simulated or public logs, and their spec.toml.", no_args_is_help=True)
 
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")]
+Copy = Annotated[Path | None, typer.Option("--from", metavar="DIR", help="Your unpacked copy; nothing is downloaded.")]
+Cache = Annotated[Path | None, typer.Option(metavar="DIR", help="Where downloads are kept. Default: the user's cache.")]
+Protocol = Annotated[
+    Literal["time", "dadf"],
+    typer.Option(help="time: every row, split by time. dadf: the DADF paper's filters, random split and tie rule."),
+]
 
 
 @data.command()
@@ -29,3 +35,33 @@ def simulate(
         rows=rows, seed=seed, days=days, users=users, items=items, base=base, drift=drift, first_day=first_day
     ).write(output)
     print(f"Wrote {rows:,} simulated rows to {output / 'logs'}, and their spec to {output / 'spec.toml'}.")
+
+
+@data.command()
+def kuairand_pure(output: Output, source: Copy = None, protocol: Protocol = "time", cache: Cache = None) -> None:
+    """KuaiRand-Pure: short-video logs with clicks and likes."""
+    from watchtime.datasets import kuaishou
+
+    print(kuaishou.kuairand_pure().write(output, source, protocol, cache))
+
+
+@data.command()
+def kuairec(
+    output: Output,
+    source: Copy = None,
+    protocol: Protocol = "time",
+    cache: Cache = None,
+    matrix: Annotated[Literal["big", "small"], typer.Option(help="The DADF paper uses the big one.")] = "big",
+) -> None:
+    """KuaiRec: dense short-video logs."""
+    from watchtime.datasets import kuaishou
+
+    print(kuaishou.kuairec(matrix).write(output, source, protocol, cache))
+
+
+@data.command()
+def wechat21(output: Output, source: Copy = None, protocol: Protocol = "time") -> None:
+    """WeChat21, from your own copy: it has no open download."""
+    from watchtime.datasets import wechat
+
+    print(wechat.wechat21().write(output, source, protocol))

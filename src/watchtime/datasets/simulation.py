@@ -200,7 +200,8 @@ def _draw_ids(
     # A power law that levels off at `head` times the mean traffic, so that no one id carries the totals.
     established = founders * rank * (1 + (head - 1) * rank**3) / head
     recent = founders * (1 + 0.02 * (day + 3 * np.log1p(-rank)))
-    return np.where(kind < newcomers, recent.clip(min=0), established).astype(np.int64)
+    ids: Integers = np.where(kind < newcomers, recent.clip(min=0), established).astype(np.int64)
+    return ids
 
 
 def _as_logged(seconds: Floats) -> NDArray[np.float64]:

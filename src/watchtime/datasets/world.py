@@ -40,7 +40,8 @@ class Traits:
         self._bits = (bits ^ (bits >> np.uint64(31))).view(np.int64)
 
     def _level(self, which: int) -> Integers:
-        return (self._bits >> (which * _TRAIT_BITS)) & (2**_TRAIT_BITS - 1)
+        level: Integers = (self._bits >> (which * _TRAIT_BITS)) & (2**_TRAIT_BITS - 1)
+        return level
 
     def normal(self, which: int) -> Floats:
         """Trait 0 to 4, as a standard normal."""
@@ -48,11 +49,12 @@ class Traits:
 
     def uniform(self, which: int) -> NDArray[np.float64]:
         """Trait 0 to 4, as a uniform on (0, 1)."""
-        return _LEVELS.take(self._level(which))
+        return np.asarray(_LEVELS.take(self._level(which)))
 
 
 def sigmoid(logit: Floats) -> Floats:
-    return np.reciprocal(1 + np.exp(-logit))
+    chance: Floats = 1 / (1 + np.exp(-logit))
+    return chance
 
 
 @dataclass(frozen=True)
