@@ -28,6 +28,7 @@ class Headroom(Result):
     deviance: Removable
     order: dict[MeasureName, Change]
     groups_used: dict[MeasureName, GroupsUsed]
+    constant_deviance: Change  # from the base to the best constant
     constant_share: Number  # of a significant gain in deviance, what the best constant gets too
     curves: dict[str, Curves]  # "base" and "corrected", on the held-out rows
 
@@ -53,7 +54,8 @@ def diagnose(rows: ScoredRows, held_out: ScoredRows, *, constant: float) -> Diag
     Neither may have seen the held-out rows.
     """
     headroom, deviance, order = _headroom(held_out, constant)
-    worth = None if deviance.low is None else deviance.outcome > 0 or order.outcome > 0
+    gains = deviance.outcome, order.outcome, headroom.constant_deviance.outcome
+    worth = None if deviance.low is None else max(gains) > 0
     panel = Panel(rows)
     base, labels = panel.sort("base", rows.predicted), panel.judge.labels
     measured = panel.measure(base)
@@ -91,6 +93,7 @@ def _headroom(held_out: ScoredRows, constant: float) -> tuple[Headroom, Change, 
         deviance=_removable(base["deviance"], scaled["deviance"], corrected["deviance"]),
         order={name: changed[name] for name in ("xauc", *reversed(panel.groupings))},
         groups_used=panel.groups_used,
+        constant_deviance=by_constant,
         constant_share=constant_share(changed["deviance"], by_constant),
         curves={name: curves(panel.judge.labels, each, panel.weight) for name, each in scores.items()},
     )
@@ -123,6 +126,11 @@ def _sentence(worth: bool | None, headroom: Headroom, deviance: Change, order: C
             f"There is nothing to gain: under a corrector, {deviance.phrase()} on held-out rows and order does not "
             "significantly improve; the shrinkage seen when rows are grouped by true watch time is no sign of bias, "
             "since it appears even for a perfect model."
+        )
+    if headroom.constant_share is None and order.outcome <= 0:
+        return (
+            f"There is only scale to gain: under base x {headroom.constant:.3g}, "
+            f"{headroom.constant_deviance.phrase()} on held-out rows, while a corrector shows no significant gain."
         )
     if headroom.constant_share is None:
         return f"There is order to gain: on held-out rows {order.phrase()}, though deviance does not clearly improve."

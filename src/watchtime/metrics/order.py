@@ -106,10 +106,12 @@ class Grouping:
         """Each group's XAUC, by code; NaN where its labels are all equal."""
         rows, row_net, row_comparable = self.concordance(labels, scores)
         group, weight = np.repeat(np.arange(len(self.mass)), np.diff(self.starts)), self.weight[rows]
-        net, comparable = (np.bincount(group, weight * each) / 2 for each in (row_net, row_comparable))
+        net, comparable = (np.bincount(group, weight * part) / 2 for part in (row_net, row_comparable))
         pairs = (self.mass**2 - np.bincount(group, _with_itself(weight))) / 2
         credit, counted = _credit(net, comparable, pairs, ties)
-        return np.divide(credit, counted, out=np.full(len(net), np.nan), where=comparable > 0)
+        each = np.full(len(net), np.nan)
+        np.divide(credit, counted, out=each, where=comparable > 0)
+        return each
 
 
 def _pair_counts(ranks: Codes, weight: Floats | None) -> tuple[float, float]:

@@ -58,7 +58,8 @@ def deviances(actual: Floats, predicted: Floats) -> Floats:
     if actual.min() < 0:
         raise InputError(f"actual holds {actual.min():g}, and deviance needs times of 0 or more. Leave such rows out.")
     root = np.sqrt(np.maximum(predicted, DEVIANCE_FLOOR))
-    return np.square(np.sqrt(actual) - root) * (4 / root)
+    terms: Floats = 4 * np.square(np.sqrt(actual) - root) / root
+    return terms
 
 
 def calibration_gaps(actual: Floats, predicted: Sorted, weight: Floats) -> Floats:

@@ -26,7 +26,8 @@ class Sorted:
         if not kernels.settle(ordered, order):
             order = values.argsort()
             ordered = values.take(order)
-        self.values, self.order, self.ordered = values, order, ordered
+        self.values, self.ordered = values, ordered
+        self.order: Codes = order
 
     @cached_property
     def ranks(self) -> Codes:
@@ -52,4 +53,5 @@ class Sorted:
         """Each row's bin among `count` of about equal weight, lowest first. Ties stay together; a bin may be empty."""
         mass = np.bincount(self.ranks, weight)
         middle = (mass.cumsum() - mass / 2) / mass.sum()
-        return np.minimum(middle * count, count - 1).astype(np.int64).take(self.ranks)
+        bin_of_rank: Codes = np.minimum(middle * count, count - 1).astype(np.int64)
+        return bin_of_rank.take(self.ranks)

@@ -101,18 +101,18 @@ def base_table(result: Diagnosis) -> Table:
 
 def headroom_table(headroom: Headroom) -> Table:
     """The share of each loss that can be removed."""
-    rows = [
+    rows: list[list[str | Cell]] = [
         [name, *(_share(part, "z.2%", part.sign()) for part in (loss.corrector, loss.constant, loss.beyond_constant))]
         for name, loss in (("deviance", headroom.deviance), ("squared error", headroom.squared_error))
     ]
     header = ["", "by a corrector", f"by base x {headroom.constant:.3g}", "beyond the constant"]
-    note = f"95% intervals. {_clustering(headroom.groups_used)}"
-    return Table(f"Error removed on {headroom.rows:,} held-out rows", header, rows, note)
+    title = f"Error removed on {headroom.rows:,} held-out rows, with 95% intervals"
+    return Table(title, header, rows, _clustering(headroom.groups_used))
 
 
 def order_table(headroom: Headroom) -> Table:
     """The corrector's gain in order."""
-    rows = [
+    rows: list[list[str | Cell]] = [
         [MEASURES[name].label, number(change.before, ".4f"), number(change.after, ".4f"), _change(change)]
         for name, change in headroom.order.items()
     ]
@@ -131,6 +131,8 @@ def _figures(metrics: dict[MeasureName, float | None]) -> list[str]:
 
 
 def _change(change: Change) -> Cell:
+    if change.value == change.low == change.high == 0:
+        return Cell("0", "unchanged")
     return Cell(change.amount(), "" if change.value is None else change.span(), change.outcome)
 
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from watchtime.report.context import Context
 
 
-class Cell(NamedTuple):
+@dataclass(frozen=True)
+class Cell:
     """A figure, with small print such as its interval. `outcome` is 1 for a significant gain and -1 for a loss."""
 
     text: str

@@ -1,0 +1,140 @@
+"""What an A/B test found, and whether it can be trusted."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from watchtime.analysis.ab_lift import Lift
+from watchtime.logs.audit import Audit
+
+SAMPLE_RATIO_LEVEL = 0.001
+MAX_CROSSED_SHARE = 0.01
+_MAX_SKEWNESS = 0.3
+
+
+@dataclass(frozen=True)
+class Arm:
+    """An arm's users, and the share of all users that it was meant to get."""
+
+    name: str
+    users: int
+    expected_share: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One treatment arm on one metric. With a pre-period, `lift` is CUPED's, and its interval `narrower_by` a share."""
+
+    metric: str
+    arm: str
+    lift: Lift
+    without_cuped: Lift | None = None
+    narrower_by: float | None = None
+
+
+@dataclass(frozen=True)
+class AbResult:
+    """The control comes first among `arms`, and time spent among `comparisons`."""
+
+    arms: tuple[Arm, ...]
+    sample_ratio_p: float
+    crossed_users: int
+    """Users found in more than one arm. They are left out."""
+    users_with_pre_period: int | None
+    confidence: float
+    """Of each interval and band: 95% with one treatment, and more with several."""
+    comparisons: tuple[Comparison, ...]
+    audit: Audit
+    aa: bool = False
+    """Whether the arms were meant to be treated alike."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def users(self) -> int:
+        """The users who were compared."""
+        return sum(arm.users for arm in self.arms)
+
+    @property
+    def time_spent(self) -> dict[str, Lift]:
+        """Each treatment arm's lift in time spent per user."""
+        return {each.arm: each.lift for each in self.comparisons[: len(self.arms) - 1]}
+
+    @property
+    def alarms(self) -> list[str]:
+        """The reasons not to trust the experiment. With any, the command exits with status 3."""
+        alarms = []
+        if self.sample_ratio_p < SAMPLE_RATIO_LEVEL:
+            split = ", ".join(
+                f"{arm.name} has {arm.users / self.users:.2%} of users for {arm.expected_share:.2%} expected"
+                for arm in self.arms
+            )
+            alarms.append(
+                f"SAMPLE RATIO MISMATCH: {split}. Chance does that less than once in {1 / SAMPLE_RATIO_LEVEL:,.0f} "
+                "tests. Find who was lost in assignment or logging; if the split is meant, give --expected-share."
+            )
+        if self.crossed_users > MAX_CROSSED_SHARE * (everyone := self.users + self.crossed_users):
+            alarms.append(
+                f"USERS IN SEVERAL ARMS: {self.crossed_users:,} of {everyone:,}. Leaving out so many can bias every "
+                "lift. Assign arms by user, and give only days on which the assignment did not change."
+            )
+        if self.aa:
+            alarms += [
+                f"A/A TEST FAILED: {_movement(arm, lift)} Chance does that in 1 test of 20: assign the users afresh, "
+                "and if it happens again, look for what differs between the arms."
+                for arm, lift in self.time_spent.items()
+                if lift.significant
+            ]
+        return alarms
+
+    @property
+    def passed(self) -> bool:
+        """Whether the experiment can be trusted. It says nothing of which arm won."""
+        return not self.alarms
+
+    @property
+    def verdict(self) -> str:
+        """The finding on time spent, in a sentence for each treatment arm."""
+        if self.alarms:
+            return "Do not trust this experiment: it failed a check."
+        findings = " ".join(_movement(arm, lift) for arm, lift in self.time_spent.items())
+        return f"The A/A test passes. {findings}" if self.aa else findings
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader should know, short of an alarm."""
+        skewed = dict.fromkeys(each.metric for each in self.comparisons if abs(each.lift.skewness) > _MAX_SKEWNESS)
+        cautions = [*self.notes]
+        if skewed:
+            cautions.append(
+                f"A few users weigh heavily in: {'; '.join(skewed)}. Those intervals may be too narrow. "
+                "Look for bots, or give the smallest arm more users."
+            )
+        if self.crossed_users:
+            cautions.append(f"Users in more than one arm were left out: {self.crossed_users:,}.")
+        if len(self.arms) > 2:
+            cautions.append(
+                f"Intervals and bands are at {100 * self.confidence:.4g}%, so that the {len(self.arms) - 1} "
+                "treatments together raise a false alarm on a metric in at most 5% of tests."
+            )
+        return cautions
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain JSON values. An undefined number is None."""
+        raise NotImplementedError
+
+
+def percent(value: float, sign: str = "+") -> str:
+    """A relative lift as people read it."""
+    return f"{value:{sign}.2%}" if math.isfinite(value) else "n/a"
+
+
+def _movement(arm: str, lift: Lift) -> str:
+    value, low, high = map(percent, lift.relative)
+    if not lift.significant:
+        finding, place = "shows no clear change in", "inside"
+    else:
+        finding, place = "raises" if lift.difference.value > 0 else "lowers", "outside"
+    return (
+        f"Arm {arm} {finding} time spent per user: {value} ({low} to {high}), "
+        f"{place} the A/A band of ±{percent(lift.band, '')}."
+    )
