@@ -48,7 +48,7 @@ def test_each_duration_quartile_has_curves_of_its_own_rows(simulate):
     rows = simulate()
     shortest = rows.duration.argsort()[:2000]
     quartiles = list(diagnosed(rows).by_duration.values())
-    assert len(quartiles) == 4
+    assert len(quartiles) == len(diagnosed(replace(rows, duration=15 + rows.duration / 1e6)).by_duration) == 4
     expected = np.sort(rows.base[shortest]).reshape(10, -1).mean(axis=1)
     assert quartiles[0].by_prediction.predicted == pytest.approx(expected)
 

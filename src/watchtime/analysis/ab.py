@@ -13,7 +13,6 @@ from watchtime.errors import InputError, suggest
 from watchtime.logs.audit import Audit
 from watchtime.metrics.inputs import Floats
 from watchtime.metrics.intervals import MIN_CLUSTERS, Estimate
-from watchtime.metrics.pointwise import share
 
 USER, ARM, SECONDS, IMPRESSIONS = "user", "arm", "seconds", "impressions"
 """The columns that every table of totals has."""
@@ -42,6 +41,7 @@ def read_experiment(
     control: str | None = None,
     expected_shares: Mapping[str, float] | None = None,
     aa: bool = False,
+    notes: Sequence[str] = (),
 ) -> AbResult:
     """Compare each arm with the control. The first of `metrics` decides the verdict.
 
@@ -65,7 +65,7 @@ def read_experiment(
     confidence = 1 - 0.05 / (len(names) - 1)
     plain = ArmMeans(codes, np.empty((len(codes), 0)))
     return AbResult(
-        arms=tuple(Arm(name, int(size), float(part)) for name, size, part in zip(names, sizes, shares, strict=True)),
+        arms=tuple(Arm(name=name, users=sizes[at], expected_share=shares[at]) for at, name in enumerate(names)),
         sample_ratio_p=float(chdtrc(len(names) - 1, (np.square(sizes - expected) / expected).sum())),
         crossed_users=crossed_users,
         users_with_pre_period=None if earlier is None else earlier[IMPRESSIONS].count(),
@@ -77,6 +77,7 @@ def read_experiment(
         ),
         audit=audit,
         aa=aa,
+        notes=tuple(notes),
     )
 
 
@@ -96,12 +97,11 @@ def _compare(
     for arm, name in enumerate(names[1:], 1):
         unadjusted = measure_lift(estimate(plain, 0), estimate(plain, arm), confidence)
         # CUPED would make up a value for an arm that has none.
-        if adjusted is None or np.isnan(unadjusted.difference.value):
-            yield Comparison(metric.name, name, unadjusted)
+        if adjusted is None or unadjusted.difference.value is None:
+            yield Comparison(metric=metric.name, arm=name, lift=unadjusted)
         else:
             lift = measure_lift(estimate(adjusted, 0), estimate(adjusted, arm), confidence)
-            width, full_width = (each.difference.high - each.difference.low for each in (lift, unadjusted))
-            yield Comparison(metric.name, name, lift, unadjusted, 1 - share(width, full_width))
+            yield Comparison(metric=metric.name, arm=name, lift=lift, without_cuped=unadjusted)
 
 
 def _covariates(earlier: pl.DataFrame, metric: AbMetric) -> Floats:

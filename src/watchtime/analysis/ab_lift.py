@@ -5,31 +5,29 @@ dividing two such means is the delta method.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtrit
 
-from watchtime.metrics import Interval
+from watchtime.analysis.results import Measured, Number, Result
 from watchtime.metrics.inputs import Codes, Floats
 from watchtime.metrics.intervals import Estimate
 from watchtime.metrics.pointwise import share
 
 
-@dataclass(frozen=True)
-class Lift:
+class Lift(Result):
     """One arm against the control, on one metric."""
 
-    control: float
-    treatment: float
-    difference: Interval
-    relative: Interval
-    """0.01 is 1% above the control. The ends are NaN if the control's value cannot be told from zero."""
-    band: float
+    control: Number
+    treatment: Number
+    difference: Measured
+    relative: Measured
+    """0.01 is 1% above the control. The ends are None if the control's value cannot be told from zero."""
+    band: Number
     """The A/A acceptance band: between arms that are treated alike, the relative lift stays within this of zero."""
-    significant: bool
-    """Whether the lift is outside the band, which is also when its intervals leave out zero."""
-    skewness: float
+    direction: int
+    """1 above the band and -1 below it, which is also when the intervals leave out zero. Otherwise 0."""
+    skewness: Number
     """Of the difference's sampling distribution. The intervals assume that it is near zero."""
 
 
@@ -74,18 +72,19 @@ def measure_lift(control: Estimate, treatment: Estimate, confidence: float) -> L
     unsteadiness = sum(float(squares @ arm.mass) ** 2 / (arm.mass.sum() - 1) for arm in (control, treatment))
     quantile = float(stdtrit(variance**2 / unsteadiness if unsteadiness else math.inf, (1 + confidence) / 2))
     reach = quantile * math.sqrt(variance)
+    interval = Measured(value=difference.value, low=difference.value - reach, high=difference.value + reach)
     return Lift(
         control=control.value,
         treatment=treatment.value,
-        difference=Interval(difference.value, difference.value - reach, difference.value + reach),
+        difference=interval,
         relative=_fieller(difference, control, quantile),
         band=share(reach, abs(control.value)),
-        significant=abs(difference.value) > reach and not math.isclose(control.value, treatment.value),
+        direction=interval.sign(negligible=1e-9 * abs(control.value)),
         skewness=share(float(squares @ difference.influence), variance**1.5),
     )
 
 
-def _fieller(difference: Estimate, control: Estimate, quantile: float) -> Interval:
+def _fieller(difference: Estimate, control: Estimate, quantile: float) -> Measured:
     """Every r for which `difference` - r |`control`| is within `quantile` standard errors of zero."""
 
     def moment(first: Estimate, second: Estimate) -> float:
@@ -93,7 +92,7 @@ def _fieller(difference: Estimate, control: Estimate, quantile: float) -> Interv
 
     value, leading = share(difference.value, abs(control.value)), moment(control, control)
     if not leading > 0:
-        return Interval(value, math.nan, math.nan)
+        return Measured(value=value, low=None, high=None)
     centre = math.copysign(1, control.value) * moment(difference, control) / leading
     reach = math.sqrt(max(centre**2 - moment(difference, difference) / leading, 0))
-    return Interval(value, centre - reach, centre + reach)
+    return Measured(value=value, low=centre - reach, high=centre + reach)

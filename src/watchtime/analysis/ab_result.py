@@ -1,10 +1,9 @@
 """What an A/B test found, and whether it can be trusted."""
 
-import math
-from dataclasses import dataclass
-from typing import Any
+from pydantic import Field, computed_field
 
 from watchtime.analysis.ab_lift import Lift
+from watchtime.analysis.results import Result
 from watchtime.logs.audit import Audit
 
 SAMPLE_RATIO_LEVEL = 0.001
@@ -12,8 +11,7 @@ MAX_CROSSED_SHARE = 0.01
 _MAX_SKEWNESS = 0.3
 
 
-@dataclass(frozen=True)
-class Arm:
+class Arm(Result):
     """An arm's users, and the share of all users that it was meant to get."""
 
     name: str
@@ -21,19 +19,24 @@ class Arm:
     expected_share: float
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """One treatment arm on one metric. With a pre-period, `lift` is CUPED's, and its interval `narrower_by` a share."""
+class Comparison(Result):
+    """One treatment arm on one metric. With a pre-period, `lift` is CUPED's."""
 
     metric: str
     arm: str
     lift: Lift
     without_cuped: Lift | None = None
-    narrower_by: float | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def narrower_by(self) -> float | None:
+        """The share of the A/A band's width that CUPED takes away."""
+        if self.without_cuped is None or not self.without_cuped.band or self.lift.band is None:
+            return None
+        return 1 - self.lift.band / self.without_cuped.band
 
 
-@dataclass(frozen=True)
-class AbResult:
+class AbResult(Result):
     """The control comes first among `arms`, and time spent among `comparisons`."""
 
     arms: tuple[Arm, ...]
@@ -47,7 +50,7 @@ class AbResult:
     audit: Audit
     aa: bool = False
     """Whether the arms were meant to be treated alike."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = Field(default=(), exclude=True)
 
     @property
     def users(self) -> int:
@@ -59,13 +62,14 @@ class AbResult:
         """Each treatment arm's lift in time spent per user."""
         return {each.arm: each.lift for each in self.comparisons[: len(self.arms) - 1]}
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def alarms(self) -> list[str]:
         """The reasons not to trust the experiment. With any, the command exits with status 3."""
         alarms = []
         if self.sample_ratio_p < SAMPLE_RATIO_LEVEL:
             split = ", ".join(
-                f"{arm.name} has {arm.users / self.users:.2%} of users for {arm.expected_share:.2%} expected"
+                f"{arm.name!r} has {arm.users / self.users:.2%} of users for {arm.expected_share:.2%} expected"
                 for arm in self.arms
             )
             alarms.append(
@@ -82,15 +86,17 @@ class AbResult:
                 f"A/A TEST FAILED: {_movement(arm, lift)} Chance does that in 1 test of 20: assign the users afresh, "
                 "and if it happens again, look for what differs between the arms."
                 for arm, lift in self.time_spent.items()
-                if lift.significant
+                if lift.direction
             ]
         return alarms
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def passed(self) -> bool:
         """Whether the experiment can be trusted. It says nothing of which arm won."""
         return not self.alarms
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def verdict(self) -> str:
         """The finding on time spent, in a sentence for each treatment arm."""
@@ -99,10 +105,11 @@ class AbResult:
         findings = " ".join(_movement(arm, lift) for arm, lift in self.time_spent.items())
         return f"The A/A test passes. {findings}" if self.aa else findings
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def cautions(self) -> list[str]:
         """What a reader should know, short of an alarm."""
-        skewed = dict.fromkeys(each.metric for each in self.comparisons if abs(each.lift.skewness) > _MAX_SKEWNESS)
+        skewed = dict.fromkeys(each.metric for each in self.comparisons if abs(each.lift.skewness or 0) > _MAX_SKEWNESS)
         cautions = [*self.notes]
         if skewed:
             cautions.append(
@@ -118,23 +125,16 @@ class AbResult:
             )
         return cautions
 
-    def to_dict(self) -> dict[str, Any]:
-        """The result as plain JSON values. An undefined number is None."""
-        raise NotImplementedError
 
-
-def percent(value: float, sign: str = "+") -> str:
+def percent(value: float | None, sign: str = "+") -> str:
     """A relative lift as people read it."""
-    return f"{value:{sign}.2%}" if math.isfinite(value) else "n/a"
+    return "n/a" if value is None else f"{value:{sign}.2%}"
 
 
 def _movement(arm: str, lift: Lift) -> str:
-    value, low, high = map(percent, lift.relative)
-    if not lift.significant:
-        finding, place = "shows no clear change in", "inside"
-    else:
-        finding, place = "raises" if lift.difference.value > 0 else "lowers", "outside"
+    finding = {1: "raises", 0: "shows no clear change in", -1: "lowers"}[lift.direction]
     return (
-        f"Arm {arm} {finding} time spent per user: {value} ({low} to {high}), "
-        f"{place} the A/A band of ±{percent(lift.band, '')}."
+        f"Arm {arm!r} {finding} time spent per user: {percent(lift.relative.value)} "
+        f"({percent(lift.relative.low)} to {percent(lift.relative.high)}), "
+        f"{'outside' if lift.direction else 'inside'} the A/A band of ±{percent(lift.band, '')}."
     )

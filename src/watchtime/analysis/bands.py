@@ -29,6 +29,8 @@ def duration_bands(duration: Numbers, weight: Floats) -> tuple[Bands, Bands] | N
     quartile[known] = lengths.bins(4, weight[known])
     longest[known] = lengths.bins(10, weight[known]) == 9
     names = {code: _range_of(duration[rows]) for code in range(4) if (rows := quartile == code).any()}
+    if len(set(names.values())) < len(names):  # durations that differ only past the digits shown
+        names = {code: f"{name} (quartile {code + 1})" for code, name in names.items()}
     if (quartile[weight > 0] == 4).any():
         names[4] = "unknown"
     return Bands(quartile, names), Bands(longest, {1: _range_of(duration[longest == 1])} if longest.any() else {})

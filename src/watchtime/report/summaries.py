@@ -48,7 +48,7 @@ def slices_table(result: Evaluation) -> Table:
     rows: list[list[str | Cell]] = []
     for title, bands in parts.items():
         rows += [[title], *map(_slice_row, bands)] if bands else []
-    header = ["", "rows", "watched", "predicted", "MAE", "change in MAE", "change in deviance", "XAUC"]
+    header = ["", "rows", "change in MAE", "change in deviance", "MAE", "XAUC", "predicted", "watched"]
     note = (
         f"Arrows lead from {result.reference} to {result.subject}; times are mean seconds. Slices by true watch time "
         "select on the outcome: any lower prediction wins the short ones and loses the long ones."
@@ -149,12 +149,12 @@ def _slice_row(band: Slice) -> list[str | Cell]:
     return [
         band.name,
         Cell(f"{band.rows:,}", f"{band.share:.1%}"),
-        f"{band.mean_actual:.1f}",
-        arrow(band.mean_before, band.mean_after, ".1f"),
-        arrow(mae.before, mae.after, ".2f"),
         _change(mae),
         _change(band.changes["deviance"]),
+        arrow(mae.before, mae.after, ".2f"),
         arrow(band.xauc_before, band.xauc_after, ".3f"),
+        arrow(band.mean_before, band.mean_after, ".1f"),
+        f"{band.mean_actual:.1f}",
     ]
 
 
