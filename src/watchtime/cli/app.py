@@ -9,6 +9,7 @@ import sys
 
 import typer
 
+from watchtime.cli.ab import ab
 from watchtime.cli.data import data
 from watchtime.errors import InputError, TrainingError
 from watchtime.progress import logger
@@ -22,6 +23,7 @@ app = typer.Typer(
 )
 
 
+app.command()(ab)
 app.add_typer(data, name="data")
 
 

@@ -1,0 +1,177 @@
+"""`ab_test`: from an experiment's logs to its result, holding one row per user in memory."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from watchtime.analysis.ab import ARM, IMPRESSIONS, SECONDS, TIME_SPENT, USER, AbMetric, read_experiment
+from watchtime.analysis.ab_result import AbResult
+from watchtime.errors import InputError
+from watchtime.logs.audit import Audit
+from watchtime.logs.columns import typed_batches
+from watchtime.logs.impressions import NO_LABEL, exactly
+from watchtime.logs.source import Logs, Source
+from watchtime.logs.spec import SECONDS_IN, Spec
+from watchtime.logs.survey import Use, settle_columns
+from watchtime.logs.times import describe_time
+from watchtime.progress import logger
+
+MAX_ARMS = 20
+_MAX_UNLABELLED_SHARE = 0.2
+_ROWS_BETWEEN_MERGES = 1_000_000
+_COMPLETED, _TIMED = "completed", "with a duration"
+_COMPLETION = AbMetric("completion rate", _COMPLETED, _TIMED)
+
+
+def ab_test(
+    logs: Logs,
+    spec: Spec,
+    *,
+    arm: str,
+    control: str | int | None = None,
+    ratios: Sequence[str] = (),
+    pre: Logs | None = None,
+    expected_shares: Mapping[str, float] | None = None,
+    aa: bool = False,
+) -> AbResult:
+    """The lift of each arm over the control, with intervals that treat users as the independent draws.
+
+    `spec` names the watch time and the user; its duration adds the completion rate. Each column in `ratios` adds its
+    mean per impression. `pre` holds the same users' logs from before the experiment, for CUPED. `expected_shares` is
+    the planned split, equal unless given. With `aa`, a lift outside the A/A band is an alarm.
+    """
+    reader = _Reader(spec, tuple(dict.fromkeys([ratios] if isinstance(ratios, str) else ratios)))
+    source = Source.open(logs, reader.uses(arm, timed=pre is not None))
+    earlier = None if pre is None else Source.open(pre, reader.uses(None, timed=True))
+    during = reader.totals(source, arm, timed=earlier is not None)
+    before = None if earlier is None else reader.totals(earlier, None, timed=True)
+    notes = _doubts(spec, during.table)
+    if before:
+        _check_precedes(before, during)
+        notes += [f"Left out {rows:,} pre-period rows: {why}." for why, rows in before.audit.left_out.items()]
+        if not spec.time:
+            notes.append("With no time column, nothing shows that the pre-period ends before the experiment begins.")
+    return read_experiment(
+        during.table,
+        reader.metrics,
+        during.audit,
+        before=before.table if before else None,
+        control=None if control is None else str(control),
+        expected_shares={str(name): part for name, part in (expected_shares or {}).items()},
+        aa=aa,
+        notes=notes,
+    )
+
+
+@dataclass(frozen=True)
+class _Totals:
+    source: Source
+    table: pl.DataFrame
+    audit: Audit
+    times: list[int]
+    """Some of the rows' times, in microseconds, among them the first and the last."""
+
+
+@dataclass(frozen=True)
+class _Reader:
+    spec: Spec
+    ratios: tuple[str, ...]
+
+    @property
+    def metrics(self) -> list[AbMetric]:
+        return [
+            TIME_SPENT,
+            AbMetric("impressions per user", IMPRESSIONS),
+            AbMetric("watch time per impression (s)", SECONDS, IMPRESSIONS),
+            *([_COMPLETION] if self.spec.duration else []),
+            *(AbMetric(f"{name} per impression", f"sum of {name}", f"count of {name}") for name in self.ratios),
+        ]
+
+    def uses(self, arm: str | None, timed: bool) -> dict[str, Use]:
+        spec = self.spec
+        if spec.user is None:
+            raise InputError("An A/B test is read by user. Name that column with --user, or as `user` in the spec.")
+        numbers = [name for name in (spec.watch_time, spec.duration, *self.ratios) if name]
+        named = [name for name in (spec.user, arm, spec.time if timed else None, *dict.fromkeys(numbers)) if name]
+        if twice := [name for name in named if named.count(name) > 1]:
+            raise InputError(
+                f"Column {twice[0]!r} is given two roles. The arm, the user and each metric need one each."
+            )
+        return {name: "number" if name in numbers else "time" if name == spec.time else "id" for name in named}
+
+    def totals(self, source: Source, arm: str | None, timed: bool) -> _Totals:
+        """Each user's sums, and with `arm` one row for each arm that the user was in."""
+        logger.info("Summing %s by user", source.name)
+        columns = settle_columns(source, self.uses(arm, timed))
+        keys = {key: columns[name] for key, name in ((USER, self.spec.user), (ARM, arm)) if name}
+        named = {key: exactly(column.name) for key, column in keys.items()}
+        faults = {f"{key} is missing": named[key] == column.missing for key, column in keys.items()}
+        faults[NO_LABEL] = ~(_finite(self.spec.watch_time) >= 0).fill_null(False)
+        audit, parts = Audit(), []
+        arms: set[str | int] = set()
+        times: list[int] = []
+        for batch in typed_batches(source, columns.values()):
+            rows = audit.admit(batch, faults)
+            parts.append(rows.select(**named, **self._terms()).group_by(*keys).sum())
+            if arm and len(arms := arms | set(parts[-1][ARM].unique())) > MAX_ARMS:
+                raise InputError(f"{source.name}: column {arm!r} holds over {MAX_ARMS} arms. Name the arm's column.")
+            if timed and self.spec.time:
+                known = rows[self.spec.time].drop_nulls()
+                times += [*known.bottom_k(1), *known.top_k(1)]
+            # Merging only when the new sums outnumber the old keeps the work linear in the rows.
+            if sum(map(len, parts[1:])) > max(len(parts[0]), _ROWS_BETWEEN_MERGES):
+                parts = [pl.concat(parts).group_by(*keys).sum()]
+        if not audit.kept or audit.left_out.get(NO_LABEL, 0) > _MAX_UNLABELLED_SHARE * audit.read:
+            reasons = "".join(f"; in {rows:,} the {why}" for why, rows in audit.left_out.items())
+            raise InputError(f"{source.name} has {audit.read:,} rows{reasons}. Too few are usable; mend the export.")
+        table = pl.concat(parts).group_by(*keys).sum().sort(*keys)
+        return _Totals(source, table.cast({ARM: pl.String}) if arm else table, audit, times)
+
+    def _terms(self) -> dict[str, pl.Expr]:
+        """What each impression adds to its user's sums."""
+        spec = self.spec
+        seconds = _finite(spec.watch_time) * SECONDS_IN[spec.units.watch_time]
+        terms = {SECONDS: seconds, IMPRESSIONS: seconds.is_not_null()}
+        if spec.duration:
+            duration = _finite(spec.duration) * SECONDS_IN[spec.units.duration]
+            # The slack keeps a play of exactly the video's length whole through a change of unit or of precision.
+            terms |= {_COMPLETED: (duration > 0) & (seconds >= duration * (1 - 1e-6)), _TIMED: duration > 0}
+        for name in self.ratios:
+            terms |= {f"sum of {name}": _finite(name), f"count of {name}": _finite(name).is_not_null()}
+        return {name: term.cast(pl.Float64) for name, term in terms.items()}
+
+
+def _finite(name: str) -> pl.Expr:
+    values = exactly(name).cast(pl.Float64)
+    return pl.when(values.is_finite()).then(values)
+
+
+def _doubts(spec: Spec, totals: pl.DataFrame) -> list[str]:
+    doubts = []
+    if spec.duration and (timed := float(totals[_TIMED].sum())):
+        rate = float(totals[_COMPLETED].sum()) / timed
+        if not 0.001 < rate < 0.8:
+            doubts.append(
+                f"{rate:.1%} of plays count as complete. If {spec.watch_time!r} and {spec.duration!r} are in different "
+                "units, say so under [units] in the spec."
+            )
+    if spec.weight:
+        doubts.append(f"The weights in {spec.weight!r} are not used: every logged row counts once.")
+    return doubts
+
+
+def _check_precedes(before: _Totals, during: _Totals) -> None:
+    """A pre-period that holds the experiment's own rows would make CUPED subtract the very effect being measured."""
+    remedy = "Give --pre only rows from before any user was treated."
+    shared = {path.resolve() for path in before.source.paths} & {path.resolve() for path in during.source.paths}
+    if shared:
+        raise InputError(f"{min(shared)} is in both the experiment and the pre-period. {remedy}")
+    if math.isclose(*(float(totals.table[SECONDS].sum()) for totals in (before, during)), rel_tol=1e-12):
+        raise InputError(f"The pre-period, {before.source.name}, is a copy of the experiment. {remedy}")
+    if before.times and during.times and max(before.times) >= min(during.times):
+        raise InputError(
+            f"The pre-period, {before.source.name}, runs to {describe_time(max(before.times))}, and the experiment "
+            f"begins at {describe_time(min(during.times))}. {remedy}"
+        )
