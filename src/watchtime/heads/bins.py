@@ -25,6 +25,30 @@ def quantile_edges(labels: Labels, bins: int, warp: Callable[[Floats], Floats] =
     return occupied_edges(labels.seconds, np.append(0.0, cuts))
 
 
+def usual_range(labels: Labels) -> float:
+    """The longest watch time, outliers aside."""
+    return float(labels.played.quantiles(0.999))
+
+
+def width_edges(labels: Labels, bins: int) -> Floats:
+    """As `quantile_edges`, but evenly spaced in seconds. An empty bin joins the next."""
+    rest = bins - int(labels.seconds.min() == 0)
+    return occupied_edges(labels.seconds, np.linspace(0, usual_range(labels), rest, endpoint=False))
+
+
+EDGE_RULES: dict[str, Callable[[Labels, int], Floats]] = {"equal-frequency": quantile_edges, "equal-width": width_edges}
+
+
+def shares_beyond(shares: Floats) -> Floats:
+    """The share of the labels beyond each inner edge [B - 1], from the bins' shares [B]."""
+    return shares[::-1].cumsum()[::-1][1:]
+
+
+def rows_of(table: Tensor, group: Tensor | None) -> Tensor:
+    """Each row's line [N, ...] of a `table` [G, ...]; without groups, the only line [1, ...]."""
+    return table if group is None else table[group]
+
+
 class Bins(Fitted):
     """Tables [G, B] that describe B bins for each of G duration groups. Most heads have one group.
 
@@ -50,8 +74,8 @@ class Bins(Fitted):
     def fit_groups(self, labels: Labels, groups: Sequence[Labels], edges: Sequence[Floats]) -> Floats:
         """The same for each group [G, B]. One with fewer bins is padded with empty bins at its longest label."""
         count = max(2, 1 + max(map(len, edges)))
-        distinct, which = np.unique(labels.seconds, return_inverse=True)
-        mass = np.bincount(which, labels.weight) / labels.weight.sum()
+        distinct = labels.distinct()
+        mass = distinct.weight / distinct.weight.sum()
         mid_ranks = mass.cumsum() - mass / 2
 
         def describe(group: Labels, inner: Floats) -> tuple[Floats, ...]:
@@ -59,7 +83,7 @@ class Bins(Fitted):
             index = np.searchsorted(uppers, group.seconds)
             weight = np.bincount(index, group.weight, count)
             filled = np.minimum(np.arange(count), len(inner))
-            ranks = mid_ranks[np.searchsorted(distinct, group.seconds)]
+            ranks = mid_ranks[np.searchsorted(distinct.seconds, group.seconds)]
             means = [np.bincount(index, group.weight * of)[filled] / weight[filled] for of in (group.seconds, ranks)]
             return uppers, *means, np.maximum(weight / weight.sum(), _LEAST_SHARE)
 
@@ -101,7 +125,7 @@ class Binned(Distribution):
         return upper - width * share ** (1 / shape)
 
     def _survival(self, seconds: Tensor) -> Tensor:
-        index = bin_index(seconds, self._rows(self._bins.edges).unsqueeze(1))
+        index = bin_index(seconds, rows_of(self._bins.edges, self._group).unsqueeze(1))
         entering, leaving = self._around(index)
         upper, width, shape = self._describe(index)
         rest = ((upper - seconds) / width.clamp(1e-30, 1e30)).clamp(0.0, 1.0)
@@ -109,10 +133,7 @@ class Binned(Distribution):
 
     def _expect(self, table: Tensor) -> Tensor:
         steps = table[:, 1:] - table[:, :-1]
-        return self._rows(table[:, 0]) + (self._beyond * self._rows(steps)).sum(1)
-
-    def _rows(self, table: Tensor) -> Tensor:
-        return table if self._group is None else table[self._group]
+        return rows_of(table[:, 0], self._group) + (self._beyond * rows_of(steps, self._group)).sum(1)
 
     def _around(self, index: Tensor) -> tuple[Tensor, Tensor]:
         """The survival at the lower and upper ends of the bins at `index`."""

@@ -29,7 +29,11 @@ class Distribution(ABC):
 
     def median(self) -> Tensor:
         """Median seconds [N]."""
-        return self._quantile(self._zeros() + 0.5)[:, 0]
+        return self.at(0.5)
+
+    def at(self, level: float) -> Tensor:
+        """Seconds [N] at one level."""
+        return self._quantile(self._zeros() + level)[:, 0]
 
     def quantile(self, levels: Tensor) -> Tensor:
         """Seconds [N, Q] at `levels` [Q] or [N, Q], which are clipped to [0, 1]."""
@@ -79,3 +83,14 @@ class RankGrid(Fitted):
 
     def forward(self, distribution: Distribution) -> Tensor:
         return self.floor + (distribution.survival(self.points) * self.shares).sum(1)
+
+
+class Unbinned(Distribution):
+    """A distribution that reads its rank from its survival curve."""
+
+    def __init__(self, per_row: Tensor, ranks: RankGrid) -> None:
+        super().__init__(per_row)
+        self._ranks = ranks
+
+    def rank(self) -> Tensor:
+        return self._ranks.forward(self)

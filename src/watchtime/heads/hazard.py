@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from watchtime.heads import options
 from watchtime.heads.base import DistributionHead
-from watchtime.heads.bins import Binned, Bins, quantile_edges
+from watchtime.heads.bins import Binned, Bins, quantile_edges, shares_beyond
 from watchtime.heads.edges import Floats
 from watchtime.heads.labels import Labels
 
@@ -53,8 +53,7 @@ class Hazard(DistributionHead):
             edge_ticks=self.bins.edges[0].cpu().numpy() * _TICKS,
             zone_of_tick=np.eye(_ZONES)[:, np.append(zones, _ZONES - 1)],
         )
-        beyond = shares[::-1].cumsum()[::-1][1:]
-        return np.append(np.log(beyond / shares[:-1]), np.zeros(_ZONES if self.duration_terms else 0))
+        return np.append(np.log(shares_beyond(shares) / shares[:-1]), np.zeros(_ZONES if self.duration_terms else 0))
 
     def _logits(self, z: Tensor, duration: Tensor) -> Tensor:
         if not self.duration_terms:

@@ -60,6 +60,11 @@ class Labels:
     def where(self, keep: NDArray[np.bool_]) -> Self:
         return type(self)(self.seconds[keep], self.duration[keep], self.weight[keep])
 
+    def distinct(self) -> Self:
+        """Each watch time once, in rising order, with its total weight and no duration."""
+        seconds, which = np.unique(self.seconds, return_inverse=True)
+        return type(self)(seconds, np.zeros_like(seconds), np.bincount(which, self.weight).astype(np.float64))
+
     def average(self, values: ArrayLike) -> float:
         return float(np.average(np.asarray(values), weights=self.weight))
 

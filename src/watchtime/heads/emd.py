@@ -1,0 +1,23 @@
+"""Ordered classes under the earth mover's distance (Hou et al., arXiv 1611.05916)."""
+
+from torch import Tensor
+
+from watchtime.heads import options
+from watchtime.heads.softmax import EMD_FORMS, SoftmaxHead, emd_loss
+
+
+class EMD(SoftmaxHead):
+    """A softmax over ordered bins, trained on its CDF so that a near miss costs less than a far one.
+
+    Args:
+        bins: At most this many bins.
+        cuts: "equal-frequency" or "equal-width".
+        form: "squared" distance between the CDFs, or "bce" on them.
+    """
+
+    def __init__(self, *, bins: int = 32, cuts: str = "equal-frequency", form: str = "squared") -> None:
+        super().__init__(bins, cuts)
+        self.form = options.one_of("form", form, *EMD_FORMS)
+
+    def _row_loss(self, z: Tensor, seconds: Tensor, duration: Tensor) -> Tensor:
+        return emd_loss(z.softmax(1), 1 - self.bins.passed(seconds), self.form)
