@@ -1,1 +1,49 @@
-"""Correct a frozen watch-time model, train published watch-time heads, and debias retrieval."""
+"""Correct a frozen watch-time model, train published watch-time heads, and debias retrieval.
+
+Names load on first use, so that scoring and `--help` never pay for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from watchtime import heads as heads
+    from watchtime import metrics as metrics
+    from watchtime.datasets.simulation import simulate as simulate
+    from watchtime.errors import InputError as InputError
+    from watchtime.errors import TrainingError as TrainingError
+    from watchtime.estimators.corrector import Corrector as Corrector
+    from watchtime.estimators.loading import load as load
+    from watchtime.estimators.model import Model as Model
+    from watchtime.estimators.regressor import Regressor as Regressor
+    from watchtime.experiments.ab import ab_test as ab_test
+    from watchtime.experiments.diagnosis import diagnose as diagnose
+    from watchtime.logs.spec import Spec as Spec
+
+_PACKAGES = ("heads", "metrics")
+_HOMES = {
+    "Corrector": "estimators.corrector",
+    "InputError": "errors",
+    "Model": "estimators.model",
+    "Regressor": "estimators.regressor",
+    "Spec": "logs.spec",
+    "TrainingError": "errors",
+    "ab_test": "experiments.ab",
+    "diagnose": "experiments.diagnosis",
+    "load": "estimators.loading",
+    "simulate": "datasets.simulation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"watchtime.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"watchtime.{_HOMES[name]}"), name)
+    if name == "__version__":
+        return import_module("importlib.metadata").version("watchtime")
+    raise AttributeError(f"module 'watchtime' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*_PACKAGES, *_HOMES]

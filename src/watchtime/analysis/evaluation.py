@@ -15,6 +15,7 @@ from watchtime.analysis.scored import ScoredRows
 from watchtime.analysis.slices import Slice, Slicer
 from watchtime.analysis.verdict import JudgedBy, Verdict, compare_with_constant, decide
 from watchtime.errors import InputError
+from watchtime.metrics.order import Ties
 from watchtime.metrics.pointwise import share
 from watchtime.metrics.ranks import Sorted
 
@@ -55,17 +56,23 @@ class Evaluation(Result):
 
 
 def evaluate(
-    rows: ScoredRows, *, estimates: str, judged_by: JudgedBy, constant: float, max_shift: float = 0.25
+    rows: ScoredRows,
+    *,
+    estimates: str,
+    judged_by: JudgedBy,
+    constant: float,
+    max_shift: float = 0.25,
+    ties: Ties = "exclude",
 ) -> Evaluation:
     """Measure `rows.predicted` beside the base, the best constant and any incumbent, and give the verdict.
 
     `estimates` says in words what the model estimates. `constant` was fitted on other rows: the best multiplier of
     the base, or with no base the best prediction in seconds. `max_shift` is how far the predicted total may move
-    before the verdict is "retune first".
+    before the verdict is "retune first". `ties` is the rule for XAUC outside the slices.
     """
     if not max_shift >= 0:
         raise InputError(f"The largest shift allowed is {max_shift}. Give a share of 0 or more, such as 0.25.")
-    panel = Panel(rows)
+    panel = Panel(rows, ties)
     subject: Name = "predicted" if rows.base is None else "corrected"
     scores, measured = _measure_all(panel, rows, subject, constant)
     origin = next(iter(measured))

@@ -9,7 +9,7 @@ from watchtime.analysis.results import Result
 from watchtime.analysis.scored import Numbers, ScoredRows
 from watchtime.metrics.inputs import codes, numbers, weights
 from watchtime.metrics.intervals import Estimate
-from watchtime.metrics.order import Grouping
+from watchtime.metrics.order import Grouping, Ties
 from watchtime.metrics.paired import Judge
 from watchtime.metrics.ranks import Sorted
 
@@ -27,7 +27,8 @@ class GroupsUsed(Result):
 class Panel:
     """The labels, weights and groups that all predictions of `rows` share."""
 
-    def __init__(self, rows: ScoredRows) -> None:
+    def __init__(self, rows: ScoredRows, ties: Ties = "exclude") -> None:
+        self._ties = ties
         self.actual = numbers("actual", rows.actual)
         self.weight = weights(rows.weight, len(self.actual))
         self.groupings: dict[MeasureName, Grouping] = {}  # the finest first
@@ -68,9 +69,9 @@ class Panel:
         }
         if same_order_as:
             return same_order_as | estimates
-        estimates["xauc"] = judge.xauc(scores)
+        estimates["xauc"] = judge.xauc(scores, self._ties)
         for name, grouping in self.groupings.items():
-            estimates[name], used = judge.grouped_xauc(scores, grouping)
+            estimates[name], used = judge.grouped_xauc(scores, grouping, self._ties)
             self.groups_used[name] = GroupsUsed(used=used, groups=grouping.count)
         return estimates
 

@@ -11,6 +11,13 @@ import typer
 
 from watchtime.cli.ab import ab
 from watchtime.cli.data import data
+from watchtime.cli.demo import demo
+from watchtime.cli.diagnose import diagnose
+from watchtime.cli.evaluate import evaluate
+from watchtime.cli.fit import fit
+from watchtime.cli.init import init
+from watchtime.cli.predict import predict
+from watchtime.cli.train import train
 from watchtime.errors import InputError, TrainingError
 from watchtime.progress import logger
 
@@ -23,13 +30,15 @@ app = typer.Typer(
 )
 
 
+app.command()(demo)
+app.command()(init)
+app.command()(diagnose)
+app.command()(fit)
+app.command()(train)
+app.command()(predict)
+app.command()(evaluate)
 app.command()(ab)
 app.add_typer(data, name="data")
-
-
-@app.callback()
-def _commands() -> None:
-    pass
 
 
 def main() -> None:

@@ -20,6 +20,7 @@ class Scaler(nn.Module):
     gain: Tensor
     mean: Tensor
     precision: Tensor
+    gaps: Tensor
 
     def __init__(self, sample: Tensor) -> None:
         """Fit to `sample` [N, K], in which NaN is missing."""
@@ -27,11 +28,16 @@ class Scaler(nn.Module):
         fitted = np.array([_fit_column(column) for column in sample.numpy().T], np.float32).reshape(-1, 4)
         for name, values in zip(("median", "gain", "mean", "precision"), fitted.T, strict=True):
             self.register_buffer(name, torch.tensor(values))
+        self.register_buffer("gaps", (~is_known(sample)).any(0).float())
 
     def forward(self, values: Tensor) -> Tensor:
         """[N, K] to [N, K]."""
         scaled = (_compress((values - self.median) * self.gain) - self.mean) * self.precision
         return torch.where(is_known(values), scaled.clamp(-_LIMIT, _LIMIT), 0.0)
+
+    def missing(self, values: Tensor) -> Tensor:
+        """[N, K]: 1 where a value is missing, in columns that had gaps to learn the meaning of that from."""
+        return torch.where(is_known(values), 0.0, self.gaps)
 
 
 def _compress(centred: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import reduce
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from watchtime.logs.source import Source
 from watchtime.logs.spec import SECONDS_IN, Spec
 from watchtime.logs.survey import Use, settle_columns
 from watchtime.logs.times import DAY
+from watchtime.logs.window import Window
 from watchtime.progress import track
 
 SECONDS = "~seconds"
@@ -48,6 +50,9 @@ class Impressions:
     columns: dict[str, Column]
     shards: Shards
     audit: Audit
+    window: Window
+    digest: int
+    """Changes if any cell does."""
 
 
 def settle_spec_columns(source: Source, spec: Spec, known: Mapping[str, Column] | None = None) -> dict[str, Column]:
@@ -80,17 +85,24 @@ def read_impressions(
     shards = Shards.deal(batches, source.height, team)
     _refuse_large_losses(source.name, spec, audit)
 
-    duplicates = 0
+    windows, digests = [], []
 
     def tidy(frame: pl.DataFrame) -> pl.DataFrame:
-        nonlocal duplicates
         distinct = frame.filter(pl.col(KEY).is_first_distinct() | ~_identified(spec, columns))
-        duplicates += frame.height - distinct.height
+        windows.append(window_of(distinct, spec))
+        digests.append(distinct.hash_rows().sum())
         return distinct.sort(TIME, KEY)  # so that the order of files and rows changes no result
 
     shards.rewrite(tidy)
-    audit.count(DUPLICATE, sum(shards.team.gather(duplicates)))
-    return Impressions(source.name, spec, columns, shards, audit)
+    window = reduce(Window.merge, shards.team.gather(reduce(Window.merge, windows)))
+    audit.count(DUPLICATE, audit.kept - window.rows)
+    return Impressions(source.name, spec, columns, shards, audit, window, hash(tuple(shards.team.gather(sum(digests)))))
+
+
+def window_of(frame: pl.DataFrame, spec: Spec) -> Window:
+    """The window of some impressions."""
+    telling = [name for name in (spec.user, spec.item, spec.prediction, spec.duration) if name]
+    return Window.of(frame[TIME], frame[telling].with_columns(frame[SECONDS].cast(pl.Float32)).hash_rows())
 
 
 def exactly(name: str) -> pl.Expr:

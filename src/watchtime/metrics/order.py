@@ -49,7 +49,7 @@ def xauc(actual: ArrayLike, predicted: ArrayLike, weight: ArrayLike | None = Non
         counting = beside.submit(_pair_counts, ranks, None if weight is None else weights)
         ordered_weight = None if weight is None else weights.take(scores.order)
         net = kernels.net_concordance(ranks.take(scores.order), labels.distinct, scores.ordered, ordered_weight)
-        return share(*_credit(net, *counting.result(), ties))
+        return share(*credit(net, *counting.result(), ties))
 
 
 def grouped_xauc(
@@ -108,9 +108,9 @@ class Grouping:
         group, weight = np.repeat(np.arange(len(self.mass)), np.diff(self.starts)), self.weight[rows]
         net, comparable = (np.bincount(group, weight * part) / 2 for part in (row_net, row_comparable))
         pairs = (self.mass**2 - np.bincount(group, _with_itself(weight))) / 2
-        credit, counted = _credit(net, comparable, pairs, ties)
+        earned, counted = credit(net, comparable, pairs, ties)
         each = np.full(len(net), np.nan)
-        np.divide(credit, counted, out=each, where=comparable > 0)
+        np.divide(earned, counted, out=each, where=comparable > 0)
         return each
 
 
@@ -127,7 +127,7 @@ def _with_itself(weight: Floats) -> Floats:
     return weight * np.minimum(weight, 1)
 
 
-def _credit(net: _Count, comparable: _Count, pairs: _Count, ties: Ties) -> tuple[_Count, _Count]:
+def credit(net: _Count, comparable: _Count, pairs: _Count, ties: Ties) -> tuple[_Count, _Count]:
     """The numerator and the denominator of XAUC under a rule for ties."""
     correct = (comparable + net) / 2
     if ties == "exclude":

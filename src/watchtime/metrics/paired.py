@@ -10,7 +10,7 @@ from watchtime.errors import InputError, suggest
 from watchtime.metrics import pointwise
 from watchtime.metrics.inputs import Codes, Floats, checked, codes, numbers
 from watchtime.metrics.intervals import Clusters, Estimate, Interval, mean_of
-from watchtime.metrics.order import Grouping
+from watchtime.metrics.order import Grouping, Ties, credit
 from watchtime.metrics.ranks import Sorted
 
 Metric = Literal["mae", "rmse", "tweedie_deviance", "total_ratio", "calibration_error", "xauc", "grouped_xauc"]
@@ -77,17 +77,18 @@ class Judge:
     def calibration_error(self, scores: Sorted) -> Estimate:
         return self.clusters.mean(pointwise.calibration_gaps(self.actual, scores, self.weight)) / self._watched
 
-    def xauc(self, scores: Sorted) -> Estimate:
+    def xauc(self, scores: Sorted, ties: Ties = "exclude") -> Estimate:
         everyone = Grouping(np.zeros(len(self.actual), np.int64), self.weight)
         rows, net, comparable = everyone.concordance(self.labels, scores)
         clusters = Clusters(self.clusters.codes.take(rows), self.weight[rows])
-        correct = mean_of(clusters.sums((comparable + net) / 2), clusters.sums(comparable))
+        others = self.weight.sum() - np.minimum(clusters.weight, 1)
+        correct = mean_of(*map(clusters.sums, credit(net, comparable, others, ties)))
         # A row moves a statistic of pairs twice: as the first of a pair, and as the second.
         return Estimate(correct.value, 2 * correct.influence, self.clusters.mass)
 
-    def grouped_xauc(self, scores: Sorted, grouping: Grouping) -> tuple[Estimate, int]:
+    def grouped_xauc(self, scores: Sorted, grouping: Grouping, ties: Ties = "exclude") -> tuple[Estimate, int]:
         """The estimate, and the number of groups that it used."""
-        each = grouping.xaucs(self.labels, scores)
+        each = grouping.xaucs(self.labels, scores, ties)
         used = ~np.isnan(each)
         cluster_of = np.zeros(len(each), np.int64)
         cluster_of[grouping.groups] = self.clusters.codes  # a group is one draw, even if its rows name several users

@@ -6,18 +6,9 @@ from pydantic import BaseModel, ConfigDict
 
 from watchtime.logs.audit import Audit
 from watchtime.logs.columns import Column
+from watchtime.logs.window import Window
 
 FORMAT_VERSION = 1
-
-
-class Window(BaseModel):
-    """The rows that a model learned from. Times are microseconds since 1970, if the logs had any."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    rows: int
-    first: int | None = None
-    last: int | None = None
 
 
 class Manifest(BaseModel):

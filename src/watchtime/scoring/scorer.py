@@ -10,11 +10,13 @@ import polars as pl
 from watchtime.errors import InputError
 from watchtime.logs.cells import to_numbers
 from watchtime.logs.spec import SECONDS_IN, Spec
+from watchtime.progress import logger
 from watchtime.scoring.graph import Arrays, Graph
 
 STRENGTH, LEVELS, THRESHOLDS = "strength", "quantile_levels", "thresholds"
 """The graph's optional inputs."""
 MAX_FORECASTS = 1_000
+_MANY_ROWS = 1_000
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,19 @@ class Scorer:
             logits = zip(spec.outcomes, results["outcome_logits"].T, strict=True) if "outcome_logits" in results else ()
             added += [pl.Series(f"predicted_logit_{name}", values) for name, values in logits]
         return list({column.name: column for column in added}.values())
+
+    def warn(self) -> None:
+        """Log what the caller would not see from the scores themselves."""
+        tally = self.tally
+        if tally.unchanged:
+            logger.warning(
+                "%s of %s rows have a prediction that is missing, zero or negative. They are returned unchanged.",
+                f"{tally.unchanged:,}",
+                f"{tally.rows:,}",
+            )
+        for name, unseen in tally.unseen.items():
+            if unseen == tally.rows >= _MANY_ROWS:
+                logger.warning("No value of column %r was seen in fitting. Check that it holds the same ids.", name)
 
     def _ask(self, output: str) -> None:
         if "quantiles" not in self._graph.outputs:

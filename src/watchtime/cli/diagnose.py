@@ -1,0 +1,23 @@
+"""`watchtime diagnose`: is the frozen model worth correcting?"""
+
+from watchtime.cli import options
+from watchtime.cli.results import check_report_target, show
+
+
+def diagnose(
+    logs: options.Logs,
+    config: options.SpecPath,
+    output: options.ReportOutput = None,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Show where a frozen model errs, and how much can be gained."""
+    from watchtime.logs.spec import Spec
+
+    spec = Spec.from_toml(config)
+    check_report_target(output, logs, config)
+
+    from watchtime.experiments import diagnosis
+
+    show(diagnosis.diagnose(logs, spec, seed=seed, device=device), output, as_json)

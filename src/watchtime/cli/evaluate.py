@@ -1,0 +1,33 @@
+"""`watchtime evaluate`: judge a saved model on later logs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from watchtime.cli import options
+from watchtime.cli.results import check_report_target, show
+from watchtime.errors import InputError
+
+
+def evaluate(
+    model: options.ModelPath,
+    logs: options.Logs,
+    output: options.ReportOutput = None,
+    against: Annotated[Path | None, typer.Option(metavar="OLD", help="Judge against this model, not the base.")] = None,
+    max_shift: options.MaxShift = None,
+    gate: Annotated[bool, typer.Option("--gate", help='Exit 3 unless the verdict is "ship", on unseen rows.')] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Judge a model on labelled logs that it has not seen."""
+    from watchtime.estimators.model import Model
+    from watchtime.scoring.folder import ModelFolder
+
+    check_report_target(output, logs, model, against)
+    challenger, incumbent = Model(ModelFolder.read(model)), Model(ModelFolder.read(against)) if against else None
+    if gate and challenger.manifest.kind == "head" and incumbent is None:
+        raise InputError("A trained head has no base to beat, so --gate needs --against and the model to replace.")
+    review = challenger.evaluate(logs, against=incumbent, max_shift=max_shift)
+    show(review, output, as_json)
+    if gate and not review.passes_gate:
+        raise typer.Exit(3)

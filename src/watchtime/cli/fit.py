@@ -1,0 +1,67 @@
+"""`watchtime fit`: learn a corrector."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from watchtime.cli import options
+from watchtime.cli.results import fit_and_save
+
+_DADF = "DADF only."
+
+
+def fit(
+    logs: options.Logs,
+    config: options.SpecPath,
+    output: options.ModelOutput,
+    method: Annotated[
+        str, typer.Option(help="distribution, dadf, transun, log-ratio, isotonic or constant.")
+    ] = "distribution",
+    target: Annotated[
+        Literal["auto", "mean", "median", "rank"],
+        typer.Option(help="mean: right totals. median: lowest MAE. rank: best order. auto: nearest the base's scale."),
+    ] = "auto",
+    seed: options.Seed = 0,
+    warm_start: options.WarmStart = None,
+    clip: Annotated[
+        str | None, typer.Option(metavar="LOW,HIGH", help="The multiplier's bounds. Default: 0.1,10.")
+    ] = None,
+    max_shift: options.MaxShift = None,
+    segments: Annotated[
+        int | None, typer.Option(help=f"Equal-frequency duration segments. Default: 4. {_DADF}")
+    ] = None,
+    segment_edges: Annotated[
+        str | None, typer.Option(metavar="S,S,...", help=f"Fixed edges, in seconds. {_DADF}")
+    ] = None,
+    box_cox: Annotated[bool | None, typer.Option(help=f"The learned transform. {_DADF}")] = None,
+    routing: Annotated[bool | None, typer.Option(help=f"An expert for each segment. {_DADF}")] = None,
+    auxiliary: Annotated[bool | None, typer.Option(help=f"The auxiliary representation. {_DADF}")] = None,
+    epochs: options.Epochs = None,
+    batch_size: options.BatchSize = None,
+    learning_rate: options.LearningRate = None,
+    refit: options.Refit = True,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Learn to correct a frozen model's logged predictions."""
+    from watchtime.logs.spec import Spec
+
+    spec = Spec.from_toml(config)  # before torch loads, so that a mistake here is reported at once
+
+    from watchtime.estimators.corrector import Corrector
+
+    settings = options.given(
+        clip=options.numbers("--clip", clip) or None,
+        max_shift=max_shift,
+        segments=options.numbers("--segment-edges", segment_edges) or segments,
+        box_cox=box_cox,
+        routing=routing,
+        auxiliary=auxiliary,
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        refit=refit,
+    )
+    fit_and_save(
+        Corrector(spec, method, target, seed=seed, device=device, **settings), logs, output, warm_start, as_json
+    )

@@ -1,0 +1,42 @@
+"""`watchtime predict`: score logs with a saved model."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from watchtime.cli import options
+
+
+def predict(
+    model: options.ModelPath,
+    logs: options.Logs,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="A .parquet or .csv file to write.")],
+    strength: Annotated[float, typer.Option(help="From 0, exactly the base, to 1, fully corrected.")] = 1.0,
+    quantile: Annotated[list[str] | None, typer.Option(metavar="LEVEL,...", help="Add these quantiles.")] = None,
+    exceeds: Annotated[
+        list[str] | None, typer.Option(metavar="SECONDS,...", help="Add P(watch > t) for these.")
+    ] = None,
+    finish: Annotated[bool, typer.Option("--finish", help="Add the chance of watching to the end.")] = False,
+    internals: Annotated[bool, typer.Option("--internals", help="Add a head's logits and hidden layer.")] = False,
+) -> None:
+    """Add a model's scores to every row, keeping the rows' order and columns."""
+    from watchtime.atomic import check_file_target
+    from watchtime.estimators.model import Model
+    from watchtime.scoring.folder import ModelFolder
+
+    check_file_target(output, model.glob("*"))
+    tally = Model(ModelFolder.read(model)).predict_to(
+        output,
+        logs,
+        strength=strength,
+        quantiles=options.numbers("--quantile", quantile),
+        exceeds=options.numbers("--exceeds", exceeds),
+        finish=finish,
+        internals=internals,
+    )
+    print(f"Wrote {tally.rows:,} rows to {output}.")
+    counts = {"returned unchanged": tally.unchanged, "clipped": tally.clipped}
+    for what, rows in (counts | {f"unseen {name!r}": rows for name, rows in tally.unseen.items()}).items():
+        if rows:
+            print(f"  {what}: {rows:,} ({rows / tally.rows:.1%})")

@@ -1,0 +1,74 @@
+"""`watchtime train`: learn a watch-time model from scratch."""
+
+import json
+from typing import Annotated, Any, Literal
+
+import typer
+
+from watchtime.cli import options
+from watchtime.cli.results import fit_and_save
+from watchtime.errors import InputError
+
+_HEADS = "hazard, vr, wlr, d2q, tpm, cread, d2co, egmn, emd, distill-softmax, cwm, cqe, ziln or tweedie."
+
+
+def train(
+    logs: options.Logs,
+    config: options.SpecPath,
+    output: options.ModelOutput,
+    head: Annotated[str, typer.Option(help=_HEADS)] = "hazard",
+    option: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="An option of the head, such as bins=20. Repeatable.")
+    ] = None,
+    decode: Annotated[
+        Literal["own", "mean", "median"], typer.Option(help="What to predict, for a head with a distribution.")
+    ] = "own",
+    network: Annotated[Literal["mlp", "dcn"], typer.Option(help="An MLP, or DCN-v2.")] = "mlp",
+    hidden: Annotated[str, typer.Option(metavar="N,N,...", help="The hidden layers' sizes.")] = "256,128,64",
+    embedding: Annotated[int, typer.Option(help="The size of each embedding.")] = 16,
+    auxiliary: Annotated[bool, typer.Option(help="Also train a head for each of the spec's outcomes.")] = False,
+    statistics: Annotated[bool, typer.Option(help="Use per-id statistics in place of id embeddings.")] = False,
+    seed: options.Seed = 0,
+    warm_start: options.WarmStart = None,
+    epochs: options.Epochs = None,
+    batch_size: options.BatchSize = None,
+    learning_rate: options.LearningRate = None,
+    refit: options.Refit = True,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Train a watch-time model with any of the published heads."""
+    from watchtime.logs.spec import Spec
+
+    spec = Spec.from_toml(config)
+
+    from watchtime.estimators.regressor import Regressor
+
+    regressor = Regressor(
+        spec,
+        head,
+        seed=seed,
+        device=device,
+        options=dict(map(_head_option, option or ())),
+        decode=decode,
+        network=network,
+        hidden=options.numbers("--hidden", hidden),
+        embedding=embedding,
+        auxiliary=auxiliary,
+        statistics=statistics,
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        refit=refit,
+    )
+    fit_and_save(regressor, logs, output, warm_start, as_json)
+
+
+def _head_option(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--option {text!r} has no value. Write it like bins=20.")
+    try:
+        return name.replace("-", "_"), json.loads(value)
+    except ValueError:
+        return name.replace("-", "_"), value

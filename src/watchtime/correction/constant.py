@@ -1,0 +1,58 @@
+"""The control: one multiplier for all rows."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from watchtime.correction.method import Method
+from watchtime.correction.settings import CorrectionSettings, Target
+from watchtime.features.impressions import FeatureChoice
+from watchtime.features.inputs import Batch
+from watchtime.heads.edges import quantiles
+from watchtime.training.predictor import Choices, JudgedBy, Setup
+
+JUDGED_BY: dict[str, JudgedBy] = {"mean": "deviance", "median": "mae", "rank": "order"}
+
+
+def best_constant(rows: Batch, judged_by: JudgedBy) -> float:
+    """The multiplier with the lowest MAE, or else the one that makes the total right.
+
+    Rows with no base count as having a base of 1, so the result is then the best constant prediction.
+    """
+    seconds, weight = rows["seconds"].double(), rows["weight"].double()
+    base = rows["base"].double() if "base" in rows else torch.ones_like(seconds)
+    if judged_by == "mae":
+        return float(quantiles((seconds / base).numpy(), 0.5, (base * weight).numpy()))
+    return float(seconds @ weight / (base @ weight))
+
+
+def resolve_target(target: Target, rows: Batch) -> str:
+    """For "auto", whichever of the mean and the median is nearer the base's own scale."""
+    if target != "auto":
+        return target
+    return min(("mean", "median"), key=lambda name: abs(math.log(max(best_constant(rows, JUDGED_BY[name]), 1e-9))))
+
+
+class Constant(Method):
+    """The best constant for the target. No constant changes an order, so for "rank" it is 1."""
+
+    targets = ("auto", "mean", "median", "rank")
+    features = FeatureChoice(columns=False)
+
+    factor: Tensor
+
+    def __init__(self, setup: Setup, settings: CorrectionSettings) -> None:
+        super().__init__(setup, settings)
+        self._target = resolve_target(settings.target, setup.sample)
+        self.register_buffer("factor", torch.tensor(1.0))
+
+    def choose(self, tune: Batch) -> Choices:
+        return {"target": self._target}
+
+    def settle(self, choices: Choices, sample: Batch) -> None:
+        self.estimates, self.judged_by = choices["target"], JUDGED_BY[choices["target"]]
+        self.factor.fill_(1.0 if self.estimates == "rank" else best_constant(sample, self.judged_by))
+
+    def multiplier(self, batch: Batch) -> Tensor:
+        return torch.ones_like(batch["base"]) * self.factor

@@ -1,0 +1,53 @@
+"""What all correctors share: one clipped multiplier on a frozen prediction."""
+
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from watchtime.correction.settings import CorrectionSettings
+from watchtime.features.impressions import FeatureChoice
+from watchtime.features.inputs import Batch
+from watchtime.heads.labels import Labels
+from watchtime.training.feed import in_chunks
+from watchtime.training.predictor import Predictor, Setup
+
+
+class Method(Predictor):
+    """A corrector. A subclass writes `multiplier`, and `loss` and `schedule` if it has a network."""
+
+    settings_type: ClassVar[type[CorrectionSettings]] = CorrectionSettings
+    targets: ClassVar[tuple[str, ...]] = ("auto",)
+    """The targets that it can meet."""
+    features: ClassVar[FeatureChoice] = FeatureChoice()
+
+    scale: Tensor
+
+    def __init__(self, setup: Setup, settings: CorrectionSettings) -> None:
+        super().__init__()
+        self.clip = settings.clip
+        labels = Labels.check(setup.sample["seconds"], None, setup.sample["weight"])
+        self.register_buffer("scale", torch.tensor(labels.scale))
+
+    def multiplier(self, batch: Batch) -> Tensor:
+        """The multiplier [N], before the clip."""
+        raise NotImplementedError
+
+    def forward(self, batch: Batch) -> Batch:
+        """The graph's outputs: "multiplier" [N], "clipped" [N] and "unchanged" [N]."""
+        return self._outputs(self.multiplier(batch), batch)
+
+    def corrected(self, rows: Batch) -> np.ndarray:
+        """Corrected seconds for many rows."""
+        return (in_chunks(self, rows, self.device)["multiplier"] * rows["base"]).numpy()
+
+    def _outputs(self, wanted: Tensor, batch: Batch) -> Batch:
+        usable = batch["usable"] & ~wanted.isnan()
+        wanted = torch.where(usable, wanted, 1.0)
+        multiplier = wanted.clamp(*self.clip)
+        return {
+            "multiplier": multiplier ** batch["strength"] if "strength" in batch else multiplier,
+            "clipped": multiplier != wanted,
+            "unchanged": ~usable,
+        }

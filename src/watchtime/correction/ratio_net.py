@@ -1,0 +1,27 @@
+"""The small network behind the two one-output correctors."""
+
+from torch import Tensor
+
+from watchtime.correction.method import Method
+from watchtime.correction.settings import CorrectionSettings
+from watchtime.features.inputs import Batch
+from watchtime.networks.embedder import Embedder
+from watchtime.networks.mlp import MLP
+from watchtime.training.loop import Schedule
+from watchtime.training.predictor import Setup, early_stopped, present
+
+
+class RatioNet(Method):
+    """DADF's embeddings and trunk, over all inputs, with one output."""
+
+    def __init__(self, setup: Setup, settings: CorrectionSettings) -> None:
+        super().__init__(setup, settings)
+        self.embedder = Embedder(setup.encoder.slots, 8, setup.width("dense", "side"))
+        self.network = MLP(self.embedder.width, (128, 64), 1)
+
+    def schedule(self, rows: int) -> Schedule:
+        return early_stopped(rows)
+
+    def _output(self, batch: Batch) -> Tensor:
+        output: Tensor = self.network(self.embedder(batch, *present(batch, "dense", "side")))
+        return output[:, 0]

@@ -1,0 +1,71 @@
+"""The demo: a base model trained on early simulated days, frozen, corrected, and judged on the last days."""
+
+from pathlib import Path
+
+import polars as pl
+
+from watchtime.atomic import check_folder_target, new_folder
+from watchtime.datasets.simulation import SPEC, simulate
+from watchtime.errors import InputError
+from watchtime.estimators.corrector import Corrector
+from watchtime.estimators.regressor import Regressor
+from watchtime.estimators.review import Review
+from watchtime.progress import logger
+from watchtime.report.tables import Table
+from watchtime.report.text import table_text
+
+_MARKER = ".watchtime-demo"
+_FILES = ("logged_fit.parquet", "logged_test.parquet", "spec.toml", "model", "report.html")
+_FEWEST_ROWS = 1_000
+_SIMULATED = "The data is simulated. It shows how the tool works, not what your logs will gain."
+_COLUMNS = {
+    "mae": ("MAE", ".2f"),
+    "rmse": ("RMSE", ".2f"),
+    "deviance": ("deviance", ".3f"),
+    "xauc": ("XAUC", ".4f"),
+    "user_xauc": ("per-user XAUC", ".4f"),
+    "total_ratio": ("predicted / actual", ".2f"),
+}
+
+
+def run_demo(folder: Path, rows: int) -> str:
+    """Write the demo's logs, spec, model and report into `folder`, and return its summary."""
+    if rows < _FEWEST_ROWS:
+        raise InputError(f"The demo needs at least {_FEWEST_ROWS:,} rows.")
+    check_folder_target(folder, _FILES, _MARKER)
+    logger.info("Simulating %s impressions, and training a base model on the earliest.", f"{rows:,}")
+    logs = simulate(rows).drop("base", "true_mean")
+    early, later = logs[: rows * 3 // 10], logs[rows * 3 // 10 :]
+    base = Regressor(SPEC, "wlr", hidden=(64, 32), refit=False).fit(early)
+    logged: pl.DataFrame = base.predict(later).rename({"predicted": "base"})
+    logged_fit, logged_test = logged[: rows // 2], logged[rows // 2 :]
+
+    models, reviews = {}, {}
+    for target in ("mean", "median", "rank"):
+        logger.info("Correcting the frozen base for the target %s.", target)
+        models[target] = Corrector(SPEC, target=target).fit(logged_fit)
+        reviews[target] = models[target].evaluate(logged_test)
+    reviews["mean"].context.notes.insert(0, _SIMULATED)
+
+    with new_folder(folder) as draft:
+        logged_fit.write_parquet(draft / "logged_fit.parquet")
+        logged_test.write_parquet(draft / "logged_test.parquet")
+        (draft / "spec.toml").write_text(SPEC.to_toml(), encoding="utf-8")
+        models["mean"].save(draft / "model")
+        reviews["mean"].save(draft / "report.html")
+        (draft / _MARKER).touch()
+    verdict = f"For the target mean: {reviews['mean'].verdict.sentence}"
+    return "\n\n".join(
+        [_SIMULATED, table_text(_table(reviews)), verdict, f"Report: {folder.resolve() / 'report.html'}"]
+    )
+
+
+def _table(reviews: dict[str, Review]) -> Table:
+    def row(label: str, review: Review, name: str, verdict: str) -> list[str]:
+        figures = review.to_dict()["metrics"][name]
+        return [label, *(format(figures[key], spec) for key, (_, spec) in _COLUMNS.items()), verdict]
+
+    rows = [row("frozen base", reviews["mean"], "base", "")]
+    rows += [row(f"--target {name}", each, "corrected", str(each.verdict.decision)) for name, each in reviews.items()]
+    title = f"On {reviews['mean'].evaluation.rows:,} later rows that no model saw"
+    return Table(title, ["", *(label for label, _ in _COLUMNS.values()), "verdict"], rows)

@@ -1,0 +1,165 @@
+"""The steps of a fit, which correctors and heads share: read, split, learn, judge, and learn from all rows."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+import polars as pl
+
+from watchtime.correction.constant import best_constant
+from watchtime.errors import InputError, suggest
+from watchtime.estimators.judging import judge, score_impressions
+from watchtime.estimators.learning import Learned, Learner, TrainingSettings
+from watchtime.estimators.model import Model
+from watchtime.estimators.warm_start import Earlier
+from watchtime.features.impressions import FeatureChoice
+from watchtime.logs.checks import check_impressions
+from watchtime.logs.impressions import TIME, Impressions, read_impressions
+from watchtime.logs.source import Logs, Source
+from watchtime.logs.spec import Options, Spec
+from watchtime.logs.split import Split, split_impressions
+from watchtime.progress import logger
+from watchtime.scoring.folder import GRAPH, ModelFolder
+from watchtime.scoring.graph import Graph
+from watchtime.scoring.manifest import Manifest
+from watchtime.training.predictor import Predictor, Setup
+from watchtime.training.run import Run
+
+_ALREADY_LEARNED = "not later than the warm start's window"
+_FREE_TO_CHANGE = {"seed", "clip", "max_shift", "target", *TrainingSettings.model_fields}
+
+
+class Estimator(Model, ABC):
+    """A model with its settings, before or after `fit`."""
+
+    kind: ClassVar[Literal["corrector", "head"]]
+
+    def __init__(
+        self, spec: Spec, method: str, settings_type: type[Options], seed: int, device: str, settings: dict[str, Any]
+    ) -> None:
+        super().__init__(None)
+        if not isinstance(spec, Spec):
+            raise InputError("The first argument must be a Spec. Use Spec.from_toml(path), or Spec(watch_time=...).")
+        known = [*settings_type.model_fields, *TrainingSettings.model_fields]
+        if unknown := [name for name in settings if name not in known]:
+            raise InputError(f"{method} has no setting {unknown[0]!r}. {suggest(unknown[0], known)}")
+        training = {name: settings.pop(name) for name in TrainingSettings.model_fields if name in settings}
+        self.spec, self.method, self.seed, self.device = spec, method, seed, device
+        self.settings, self.training = settings_type(**settings), TrainingSettings(**training)
+
+    def fit(self, logs: Logs, *, warm_start: Model | None = None, checkpoint: str | Path | None = None) -> Self:
+        """Learn from `logs`: paths, or a polars, pandas or Arrow table. `review` then holds the verdict.
+
+        Args:
+            warm_start: A model with the same spec and method to go on from. Only rows later than its own are used.
+            checkpoint: How the names of checkpoint files begin. The same fit, run again, resumes from them.
+        """
+        run = Run.start(self.seed, self.device)
+        impressions = self.read(logs, run, warm_start)
+        return self.fit_split(impressions, split_impressions(impressions), run, warm_start, checkpoint)
+
+    def fit_split(
+        self,
+        impressions: Impressions,
+        split: Split,
+        run: Run,
+        warm_start: Model | None = None,
+        checkpoint: str | Path | None = None,
+    ) -> Self:
+        """`fit`, for impressions that are already read and split."""
+        impressions = replace(impressions, spec=self.spec)
+        if checkpoint is not None:
+            run = replace(run, checkpoint=Path(f"{checkpoint}-{self._fingerprint(impressions, run, warm_start)}"))
+        earlier = Earlier(warm_start, self.features) if warm_start else None
+        learner = Learner(impressions, self.features, self._build, self.training, earlier)
+        sizes = {"tune": split.tune.height, "judge": split.judge.height}
+        sizes = {"train": impressions.window.rows - sum(sizes.values())} | sizes
+
+        logger.info("Training on %s rows; tuning on %s; judging on %s.", *(f"{rows:,}" for rows in sizes.values()))
+        learned = learner.learn(split.train, run.stage("judged"), split.tune)
+        files = learned.pipeline.files(split.judge)
+        manifest = self._manifest(impressions, learned, sizes, warm_start)
+        rows = score_impressions(Graph(files[GRAPH], manifest.inputs), self.spec, split.judge)
+        metrics = judge(rows, manifest).model_dump(mode="json")
+        if self.training.refit:
+            logger.info("Learning from all %s rows with the same settings.", f"{impressions.window.rows:,}")
+            decisions = learned.decisions
+            del files, learned
+            learned = learner.learn(impressions.shards, run.stage("final"), decisions)
+            files = learned.pipeline.files(split.judge)
+            manifest = self._manifest(impressions, learned, sizes, warm_start)
+        self._folder = ModelFolder(manifest.model_copy(update={"metrics": metrics}), files)
+        self.__dict__.pop("graph", None)
+        return self
+
+    @property
+    @abstractmethod
+    def features(self) -> FeatureChoice:
+        """Which features the model uses."""
+
+    @abstractmethod
+    def _build(self, setup: Setup) -> Predictor: ...
+
+    @property
+    def _all_settings(self) -> dict[str, Any]:
+        return {"seed": self.seed} | self.settings.model_dump(mode="json") | self.training.model_dump(mode="json")
+
+    def read(self, logs: Logs, run: Run, warm_start: Model | None = None) -> Impressions:
+        """The usable rows of `logs`, after the checks for wrong units and leaks."""
+        known, faults = {}, {}
+        if warm_start:
+            self._check_continues(warm_start.manifest)
+            known = {column.name: column for column in warm_start.manifest.inputs}
+            if warm_start.manifest.window.last is not None:
+                faults[_ALREADY_LEARNED] = pl.col(TIME) <= warm_start.manifest.window.last
+        source = Source.open(logs, self.spec.roles)
+        impressions = read_impressions(source, self.spec, known=known, faults=faults, team=run.team)
+        check_impressions(impressions)
+        if warm_start and not self.spec.time and warm_start.manifest.window.shares_rows_with(impressions.window):
+            raise InputError(f"{source.name} holds rows that the warm start has learned. Give it only the new rows.")
+        return impressions
+
+    def _check_continues(self, earlier: Manifest) -> None:
+        ours = {"method": self.method} | self.spec.model_dump(mode="json", exclude={"vouched", "protocol"})
+        theirs = {"method": earlier.method} | earlier.spec | earlier.settings
+        for name, value in (ours | self._all_settings).items():
+            if name not in _FREE_TO_CHANGE and value != theirs.get(name):
+                raise InputError(
+                    f"The warm start's {name} is {theirs.get(name)!r}, and this fit's is {value!r}. "
+                    "Make them the same, or fit from scratch."
+                )
+
+    def _fingerprint(self, impressions: Impressions, run: Run, warm_start: Model | None) -> str:
+        """Names a job, so that a checkpoint is resumed only by the very job that left it."""
+        job = (self.method, self.spec, self._all_settings, impressions.digest, run.team.size)
+        earlier = warm_start and hashlib.sha256(warm_start.folder.files[GRAPH]).digest()
+        return hashlib.sha256(repr((job, earlier)).encode()).hexdigest()[:16]
+
+    def _manifest(
+        self, impressions: Impressions, learned: Learned, sizes: dict[str, int], warm_start: Model | None
+    ) -> Manifest:
+        predictor, window, notes = learned.pipeline.predictor, impressions.window, []
+        if warm_start:
+            window = window.merge(warm_start.manifest.window)
+            notes.append(f"This fit went on from a model that had learned {warm_start.manifest.window}.")
+        return Manifest(
+            kind=self.kind,
+            method=self.method,
+            estimates=predictor.estimates,
+            spec=self.spec.model_dump(mode="json"),
+            inputs=list(learned.pipeline.inputs.columns),
+            settings=self._all_settings,
+            chosen={
+                **learned.decisions.choices,
+                "epochs": learned.decisions.epochs,
+                "judged_by": predictor.judged_by,
+                "constant": best_constant(learned.sample, predictor.judged_by),
+                "split": sizes,
+                "details": predictor.details(),
+                "notes": notes,
+            },
+            window=window,
+            audit=impressions.audit,
+        )

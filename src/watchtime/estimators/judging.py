@@ -1,0 +1,149 @@
+"""Scoring labelled impressions through a model's graph, and judging the result."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from watchtime.analysis.evaluation import Evaluation, evaluate
+from watchtime.analysis.scored import Forecast, ScoredRows
+from watchtime.errors import InputError
+from watchtime.estimators.model import Model
+from watchtime.estimators.review import Review, describe
+from watchtime.logs.checks import check_impressions
+from watchtime.logs.columns import Column
+from watchtime.logs.impressions import SECONDS, TIME, Impressions, exactly, read_impressions
+from watchtime.logs.shards import KEY
+from watchtime.logs.source import Logs, Source
+from watchtime.logs.spec import SECONDS_IN, Spec
+from watchtime.scoring.graph import Graph
+from watchtime.scoring.manifest import Manifest
+from watchtime.scoring.scorer import LEVELS, THRESHOLDS
+
+MAX_JUDGED_ROWS = 3_000_000
+_NOT_SAMPLED = "not in the sample"
+_LEVELS = np.array([0.1, 0.25, 0.5, 0.75, 0.9], np.float32)
+_THRESHOLDS = np.array([0, 3, 10, 30, 60], np.float32)
+
+
+def evaluate_on(model: Model, logs: Logs, against: Model | None, max_shift: float | None) -> Review:
+    """Read labelled logs, or a sample of very large ones, and review `model` on them."""
+    manifest, notes = model.manifest, []
+    spec, inputs = model.spec.model_copy(update={"outcomes": ()}), manifest.inputs
+    if against:
+        spec, inputs = _joined(spec, against.spec), [*against.manifest.inputs, *inputs]
+    source = Source.open(logs, spec.roles)
+    impressions = read_judged(source, spec, {column.name: column for column in inputs})
+    if _NOT_SAMPLED in impressions.audit.left_out:
+        notes.append(f"The figures come from a random sample of {impressions.window.rows:,} of {source.height:,} rows.")
+
+    frame = impressions.shards.collect()
+    rows = score_impressions(model.graph, model.spec, frame)
+    if against:
+        rows = replace(rows, incumbent=score_impressions(against.graph, against.spec, frame).predicted)
+    seen = [
+        note for each in filter(None, (model, against)) if (note := _seen_before(each.manifest, impressions, frame))
+    ]
+    if rows.base is not None and (unchanged := np.count_nonzero(rows.base <= 0)):
+        notes.append(f"{unchanged:,} rows have a prediction of zero or less, which no multiplier can move.")
+    context = describe(
+        manifest, f"Evaluation of the {manifest.kind}", str(impressions.window), seen[:1] + notes, impressions.audit
+    )
+    return Review(judge(rows, manifest, max_shift), context, impressions.audit, in_sample=bool(seen))
+
+
+def read_judged(source: Source, spec: Spec, known: dict[str, Column]) -> Impressions:
+    """Impressions that fit in memory: all of them, or else all those of a random sample of users."""
+    faults = {}
+    if source.height > MAX_JUDGED_ROWS:
+        unit = pl.col(KEY).hash(3)
+        if group := spec.user or spec.request:
+            named = exactly(group) != pl.lit(known[group].missing) if group in known else pl.lit(True)
+            unit = pl.when(named).then(exactly(group).hash(3)).otherwise(unit)
+        faults[_NOT_SAMPLED] = unit % source.height >= MAX_JUDGED_ROWS
+    impressions = read_impressions(source, spec, to_fit=False, known=known, faults=faults)
+    check_impressions(impressions, leaks=False)
+    return impressions
+
+
+def judge(rows: ScoredRows, manifest: Manifest, max_shift: float | None = None) -> Evaluation:
+    """Evaluate scored rows by the standard of the model that scored them."""
+    return evaluate(
+        rows,
+        estimates=manifest.estimates,
+        judged_by=manifest.chosen["judged_by"],
+        constant=manifest.chosen["constant"],
+        max_shift=manifest.settings.get("max_shift", 0.25) if max_shift is None else max_shift,
+        ties=manifest.spec["protocol"]["ties"],
+    )
+
+
+def unscored(spec: Spec, frame: pl.DataFrame) -> ScoredRows:
+    """Impressions as rows to analyse, with the base, if there is one, as their prediction."""
+
+    def seconds(name: str | None, unit: float) -> np.ndarray | None:
+        return frame[name].cast(pl.Float64).to_numpy() * unit if name else None
+
+    actual, base = frame[SECONDS].to_numpy(), seconds(spec.prediction, SECONDS_IN[spec.units.prediction])
+    return ScoredRows(
+        actual=actual,
+        predicted=actual if base is None else base,
+        base=base,
+        duration=seconds(spec.duration, SECONDS_IN[spec.units.duration]),
+        user=group_codes(frame[spec.user]) if spec.user else None,
+        request=group_codes(frame[spec.request]) if spec.request else None,
+        weight=seconds(spec.weight, 1.0),
+    )
+
+
+def score_impressions(graph: Graph, spec: Spec, frame: pl.DataFrame) -> ScoredRows:
+    """Impressions with everything that the graph says about them."""
+    rows, forecasts = unscored(spec, frame), "quantiles" in graph.outputs
+    wanted = [name for name in graph.outputs if name not in ("hidden", "logits", "outcome_logits")]
+    options = {}
+    if forecasts:  # each row's own watch time is one more threshold, to place it in its forecast
+        common = np.broadcast_to(_THRESHOLDS, (frame.height, len(_THRESHOLDS)))
+        options = {LEVELS: _LEVELS, THRESHOLDS: np.column_stack([common, rows.actual.astype(np.float32)])}
+    results = graph.run(graph.feeds(frame), wanted, options)
+
+    if rows.base is None:
+        rows = replace(rows, predicted=results["predicted"] * SECONDS_IN[spec.units.watch_time])
+    else:
+        multiplier = results["multiplier"]
+        rows = replace(rows, predicted=rows.base * multiplier, multiplier=multiplier, clipped=results["clipped"])
+    if forecasts:
+        exceeds, cdf = results["exceeds"][:, :-1], 1 - results["exceeds"][:, -1]
+        forecast = Forecast(_LEVELS, results["quantiles"], _THRESHOLDS, exceeds, results.get("finish"), cdf)
+        rows = replace(rows, forecast=forecast)
+    ids = [(index, name) for index, name in enumerate(graph.categories) if name in spec.id_columns]
+    return replace(rows, unseen={name: results["unseen"][:, index] for index, name in ids})
+
+
+def group_codes(ids: pl.Series) -> np.ndarray:
+    """Conformed ids as codes from 0. Each row with no id is a group of its own."""
+    missing = ids == Column(name="", kind="text" if ids.dtype == pl.String else "integer").missing
+    codes = ids.set(missing, None).rank("dense").cast(pl.Int64) - 1
+    return codes.zip_with(~missing, codes.drop_nulls().n_unique() + missing.cum_sum().cast(pl.Int64) - 1).to_numpy()
+
+
+def _seen_before(manifest: Manifest, impressions: Impressions, frame: pl.DataFrame) -> str | None:
+    learned = manifest.window
+    consequence = "so the figures flatter it and cannot pass the gate. Judge it on later logs."
+    if learned.first is None or learned.last is None:
+        if learned.shares_rows_with(impressions.window):
+            return f"Some of these rows are in the fit window: the model learned from them, {consequence}"
+    elif inside := int(frame[TIME].is_between(learned.first, learned.last).sum()):
+        return f"{inside:,} of these {frame.height:,} rows overlap the model's fit window, {consequence}"
+    return None
+
+
+def _joined(spec: Spec, other: Spec) -> Spec:
+    """A spec that reads the columns of both models."""
+    if (spec.watch_time, spec.prediction, spec.units) != (other.watch_time, other.prediction, other.units):
+        raise InputError("The two models differ in their watch time, prediction or units, so cannot be compared.")
+    further: dict[str, tuple[str, ...]] = {}
+    for name, role in other.roles.items():
+        if name not in spec.roles and role not in ("outcomes", "time", "request", "weight"):
+            role = {"user": "ids", "item": "ids", "duration": "numeric"}.get(role, role)
+            further[role] = (*further.get(role, getattr(spec, role)), name)
+    return spec.model_copy(update=further)

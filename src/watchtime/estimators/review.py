@@ -1,0 +1,106 @@
+"""A result together with what is said about it, ready to print, dump or save as a page."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from watchtime.analysis.evaluation import Evaluation
+from watchtime.analysis.verdict import Verdict
+from watchtime.atomic import new_file
+from watchtime.logs.audit import Audit
+from watchtime.report.context import Context
+from watchtime.report.text import evaluation_text
+from watchtime.scoring.manifest import Manifest
+
+
+class Presentable:
+    """Prints as a summary, shows as a page in a notebook, and saves as one."""
+
+    def html(self) -> str:
+        """One self-contained page."""
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure, as plain data."""
+        raise NotImplementedError
+
+    def to_json(self) -> str:
+        """Every figure, as JSON."""
+        return json.dumps(self.to_dict(), indent=1, ensure_ascii=False)
+
+    def save(self, path: str | Path) -> None:
+        """Write the page."""
+        page = self.html()
+        with new_file(Path(path)) as draft:
+            draft.write_text(page, encoding="utf-8")
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        from markupsafe import escape
+
+        # A frame keeps the page's styles out of the notebook.
+        return f'<iframe srcdoc="{escape(self.html())}" sandbox style="width:100%;height:720px;border:0"></iframe>'
+
+
+@dataclass(frozen=True, repr=False)
+class Review(Presentable):
+    """A model's evaluation on some rows."""
+
+    evaluation: Evaluation
+    context: Context
+    audit: Audit
+    in_sample: bool = False
+    """Whether the model had learned from some of these rows, which flatters it."""
+
+    @property
+    def verdict(self) -> Verdict:
+        """The decision, and the sentence that explains it."""
+        return self.evaluation.verdict
+
+    @property
+    def passes_gate(self) -> bool:
+        """Whether the verdict is "ship", on rows that the model never saw."""
+        return self.verdict.decision == "ship" and not self.in_sample
+
+    def html(self) -> str:
+        from watchtime.report.evaluation import render
+
+        return render(self.evaluation, self.context)
+
+    def to_dict(self) -> dict[str, Any]:
+        extras = {"notes": self.context.notes, "details": self.context.details, "in_sample": self.in_sample}
+        return self.evaluation.model_dump(mode="json") | {"audit": self.audit.model_dump()} | extras
+
+    def __str__(self) -> str:
+        return evaluation_text(self.evaluation, self.context)
+
+
+def describe(manifest: Manifest, title: str, judged_on: str, notes: list[str], audit: Audit) -> Context:
+    """What a report says about a model and the rows that it was judged on."""
+    facts = {"Method": manifest.method, "Estimates": manifest.estimates}
+    if manifest.kind == "corrector":
+        facts["Base"] = manifest.spec["prediction"]
+    if (ties := manifest.spec["protocol"]["ties"]) != "exclude":
+        facts["XAUC"] = f"equal labels scored {ties}, except in slices"
+    facts |= {"Learned from": str(manifest.window), "Judged on": judged_on}
+    return Context(title, facts, notes, audit.left_out, manifest.chosen["details"])
+
+
+def review_of_fit(manifest: Manifest) -> Review:
+    """The review that was made when the model was fitted."""
+    split = manifest.chosen["split"]
+    notes = list(manifest.chosen["notes"])
+    if not manifest.spec["time"]:
+        notes.append("The spec names no time column, so the split is random. Gains on later days may be smaller.")
+    if manifest.settings["refit"]:
+        notes.append(
+            f"These figures are from a model trained on {split['train']:,} rows and tuned on {split['tune']:,}. "
+            "The saved model then learned from all rows with the same settings: run `evaluate` on later logs to "
+            "judge that very file."
+        )
+    judged_on = f"{split['judge']:,} {'newest' if manifest.spec['time'] else 'random'} rows, which chose nothing"
+    context = describe(manifest, f"Fit of the {manifest.kind}", judged_on, notes, manifest.audit)
+    return Review(Evaluation.model_validate(manifest.metrics), context, manifest.audit)
