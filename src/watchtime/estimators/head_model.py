@@ -4,7 +4,7 @@ import inspect
 from typing import Any, Literal
 
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from watchtime.errors import InputError, suggest
@@ -34,7 +34,7 @@ class HeadSettings(Options):
     """Give the network per-id statistics in place of id embeddings."""
     decode: Literal["own", "mean", "median"] = "own"
     """The method's own decode, or for a head with a distribution its mean or median."""
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for the head, such as {"bins": 30}."""
 
 

@@ -62,7 +62,8 @@ class Pipeline(nn.Module):
 
     def files(self, sample: pl.DataFrame) -> dict[str, bytes]:
         """The graph, checked on `sample`, and the weights and vocabularies that a warm start needs."""
-        files = {GRAPH: export_graph(self, self.inputs, sample, self.options()), WEIGHTS: save(self.state_dict())}
+        weights = {name: values.contiguous() for name, values in self.state_dict().items()}
+        files = {GRAPH: export_graph(self, self.inputs, sample, self.options()), WEIGHTS: save(weights)}
         for index, column in enumerate(self.inputs.columns):
             if column.is_category:
                 files[VOCABULARY.format(index)] = table_bytes(self.inputs.vocabularies[column.name].table)

@@ -47,7 +47,7 @@ class Earlier:
     def restore(self, predictor: nn.Module, pipeline: Pipeline) -> None:
         """Load its weights. A value that newly earns an embedding starts from the fallback that served it."""
         slots = pipeline.encoder.slots
-        earlier_slots = Slots(self._inputs(self._model.spec, self._features))
+        earlier_slots = Slots(self._inputs, self._features.embedded(self._model.spec))
         codes, _ = self._earlier_codes(pipeline.inputs)
         rows = torch.zeros(slots.rows, dtype=torch.int64)
         rows[slots.of_code.long()] = earlier_slots.of_code[codes].long()

@@ -15,7 +15,8 @@ _MANY_VALUES, _FEW_INTEGERS = 1_000, 100
 # Tried in order; within a role, the first column that matches is taken.
 _SINGLE_ROLES = {
     "prediction": r"pred|^base|score|estimate|预测|预估",
-    "watch_time": r"^(watch|play|view|dwell)(ed|ing)?_?(time|duration|ms|millis|sec|s$|min)|^(play|watch|y|label)$|观看时长|播放时长",
+    "watch_time": r"^(watch|play|view|dwell)(ed|ing)?_?(time|duration|ms|millis|sec|s$|min)"
+    r"|^(play|watch|y|label)$|观看时长|播放时长",
     "duration": r"duration|^(video_?|item_?)?length|videoplayseconds|视频时长",
     "time": r"^(event_?|log_?|request_?)?(time|timestamp|ts|datetime)(_?(ms|s|us|ns|utc))?$|_at$|^(dt|date|day)_?$",
     "user": r"^(user|viewer|member|u)_?(id)?$|用户",
