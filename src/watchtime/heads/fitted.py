@@ -22,7 +22,7 @@ class Fitted(nn.Module):
 
     def _store(self, **tables: ArrayLike) -> None:
         for name, table in tables.items():
-            array = np.array(table)
+            array = np.array(table, order="C")
             dtype = torch.int64 if array.dtype.kind == "i" else torch.float32
             setattr(self, name, torch.tensor(array, dtype=dtype, device=self.get_buffer(name).device))
         self.fitted = True
