@@ -64,7 +64,7 @@ def main():
         for scenario, (lift, shares) in SCENARIOS.items():
             for _ in range(options.tests):
                 assigned = experiment(logs, lift, shares, rng)
-                result = ab_test(assigned, SPEC, arm="arm", pre=pre, expected_shares=shares)
+                result = ab_test(assigned, SPEC, arm="arm", pre=pre, expected_shares=shares).result
                 found += [{"scenario": scenario} | outcome for outcome in outcomes(result, lift)]
     print(f"{options.worlds * options.tests:,} tests a row, of {np.mean(users):,.0f} users on average.\n")
     print(

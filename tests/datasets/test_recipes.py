@@ -17,6 +17,8 @@ from watchtime.datasets.download import Archive
 from watchtime.datasets.kuaishou import kuairand_pure, kuairec
 from watchtime.datasets.wechat import wechat21
 from watchtime.errors import InputError
+from watchtime.logs.impressions import read_impressions
+from watchtime.logs.source import Source
 from watchtime.logs.spec import Spec
 
 USERS = (
@@ -151,6 +153,9 @@ def test_the_logs_match_their_spec_and_hold_no_leak(source, name):
     assert not {"watch_ratio", "stay", "play_cnt", "play_duration", "comment_stay_time"} & set(logs.columns)
     assert {logs.schema[name] for name in spec.id_columns} == {pl.Int64}
     assert not any(logs.schema[name].is_float() for name in spec.categorical)
+    impressions = read_impressions(Source.open(logs), spec)
+    assert impressions.columns["tag"].listed
+    assert impressions.audit.kept == logs.n_unique()
 
 
 @pytest.mark.parametrize(

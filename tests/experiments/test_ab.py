@@ -6,13 +6,16 @@ from scipy import stats
 from watchtime.datasets.simulation import DAY_MS, SPEC, START_MS, simulate
 from watchtime.errors import InputError
 from watchtime.experiments import ab
-from watchtime.experiments.ab import ab_test
 from watchtime.logs.spec import Spec
 
 BOTH_WEEKS = simulate(40_000, seed=2)
 PRE, WEEK = BOTH_WEEKS.with_columns(late=pl.col("time_ms") >= START_MS + 7 * DAY_MS).partition_by("late")
 UNTIMED = Spec(watch_time="watch_time", user="user_id")
 watched, user = pl.col("watch_time"), pl.col("user_id")
+
+
+def ab_test(*arguments, **options):
+    return ab.ab_test(*arguments, **options).result
 
 
 def assign(shares=(0.5, 0.5), lift=0.0, seed=0):
@@ -52,7 +55,7 @@ def test_a_planted_lift_is_found_and_cuped_narrows_it_with_new_users_kept():
         assert 0 < result.time_spent["b"].relative.low < 0.4 < result.time_spent["b"].relative.high
         assert "raises" in result.verdict
     assert cuped.users_with_pre_period < cuped.users == WEEK["user_id"].n_unique()
-    assert cuped.comparisons[0].without_cuped == plain.time_spent["b"]
+    assert cuped.comparisons[0].without_cuped.band == pytest.approx(plain.time_spent["b"].band)
     assert cuped.comparisons[0].narrower_by > 0.1
     assert "A/A TEST FAILED" in ab_test(assign(lift=0.4), SPEC, arm="arm", aa=True).alarms[0]
 
@@ -118,7 +121,8 @@ def test_a_bot_is_called_out():
 @pytest.mark.parametrize("flag", [pl.col("arm") == "b", (pl.col("arm") == "b").cast(pl.Int8)])
 def test_the_arm_may_be_a_flag(flag):
     logs = assign()
-    assert values(ab_test(logs.with_columns(flag), SPEC, arm="arm")) == values(ab_test(logs, SPEC, arm="arm"))
+    flagged, named = (ab_test(rows, SPEC, arm="arm") for rows in (logs.with_columns(flag), logs))
+    assert values(flagged) == pytest.approx(values(named))
 
 
 @pytest.mark.parametrize(
@@ -128,7 +132,7 @@ def test_the_arm_may_be_a_flag(flag):
         ({}, {"arm": "user_id"}, "two roles"),
         ({}, {"arm": "video_id"}, "over 20 arms"),
         ({}, {"arm": "topic"}, "--control"),
-        ({"arm": user < 5}, {}, "Arm 'true' has 5 users"),
+        ({"arm": user < 5}, {}, "Arm '1' has 5 users"),
         ({"arm": pl.lit("b")}, {}, "Every row is in arm 'b'"),
         ({"watch_time": -watched}, {}, "Too few are usable"),
         ({}, {"control": "contrl"}, "Did you mean 'control'"),

@@ -17,7 +17,7 @@ from watchtime.metrics.intervals import MIN_CLUSTERS, Estimate
 USER, ARM, SECONDS, IMPRESSIONS = "user", "arm", "seconds", "impressions"
 """The columns that every table of totals has."""
 
-_CONTROL_NAMES = ("control", "ctrl", "baseline", "base", "a", "0", "false")
+_CONTROL_NAMES = ("control", "ctrl", "baseline", "base", "a", "0", "false", "off")
 
 
 @dataclass(frozen=True)

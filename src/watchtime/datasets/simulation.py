@@ -1,7 +1,9 @@
 """Simulated watch-time logs with a known truth, in any quantity."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal
@@ -82,9 +84,15 @@ class Simulation(Options):
         """Write `spec.toml`, and `logs/` with Parquet parts of about a million rows whose names sort by time."""
         with dataset_folder(Path(folder), SPEC) as draft, track("Simulating", self.rows) as advance:
             (draft / "logs").mkdir()
-            for number, part in enumerate(self._parts()):
-                part.write_parquet(draft / "logs" / f"part-{number:05}.parquet", compression="lz4")
-                advance(part.height)
+            draw = partial(next, enumerate(self._parts()), None)
+            # Drawing a part takes as long as writing one, so the next is drawn meanwhile.
+            with ThreadPoolExecutor(1) as drawer:
+                upcoming = drawer.submit(draw)
+                while drawn := upcoming.result():
+                    upcoming = drawer.submit(draw)
+                    number, part = drawn
+                    part.write_parquet(draft / "logs" / f"part-{number:05}.parquet", compression="lz4")
+                    advance(part.height)
 
     def _parts(self) -> Iterator[pl.DataFrame]:
         held: list[pl.DataFrame] = []

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from watchtime.analysis.ab import ARM, IMPRESSIONS, SECONDS, TIME_SPENT, USER, AbMetric, read_experiment
 from watchtime.analysis.ab_result import AbResult
 from watchtime.errors import InputError
+from watchtime.estimators.review import Presentable
 from watchtime.logs.audit import Audit
 from watchtime.logs.columns import typed_batches
 from watchtime.logs.impressions import NO_LABEL, exactly
@@ -17,12 +19,29 @@ from watchtime.logs.spec import SECONDS_IN, Spec
 from watchtime.logs.survey import Use, settle_columns
 from watchtime.logs.times import describe_time
 from watchtime.progress import logger
+from watchtime.report.ab import ab_text, render
 
 MAX_ARMS = 20
 _MAX_UNLABELLED_SHARE = 0.2
 _ROWS_BETWEEN_MERGES = 1_000_000
 _COMPLETED, _TIMED = "completed", "with a duration"
 _COMPLETION = AbMetric("completion rate", _COMPLETED, _TIMED)
+
+
+@dataclass(frozen=True, repr=False)
+class AbReview(Presentable):
+    """An A/B test's result, ready to print, dump or save as a page."""
+
+    result: AbResult
+
+    def html(self) -> str:
+        return render(self.result)
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.result.model_dump(mode="json")
+
+    def __str__(self) -> str:
+        return ab_text(self.result)
 
 
 def ab_test(
@@ -35,7 +54,7 @@ def ab_test(
     pre: Logs | None = None,
     expected_shares: Mapping[str, float] | None = None,
     aa: bool = False,
-) -> AbResult:
+) -> AbReview:
     """The lift of each arm over the control, with intervals that treat users as the independent draws.
 
     `spec` names the watch time and the user; its duration adds the completion rate. Each column in `ratios` adds its
@@ -53,7 +72,7 @@ def ab_test(
         notes += [f"Left out {rows:,} pre-period rows: {why}." for why, rows in before.audit.left_out.items()]
         if not spec.time:
             notes.append("With no time column, nothing shows that the pre-period ends before the experiment begins.")
-    return read_experiment(
+    result = read_experiment(
         during.table,
         reader.metrics,
         during.audit,
@@ -63,6 +82,7 @@ def ab_test(
         aa=aa,
         notes=notes,
     )
+    return AbReview(result)
 
 
 @dataclass(frozen=True)
