@@ -18,6 +18,11 @@ _LARGEST_OUTPUT = 1e6
 _CEILING = 10.0
 
 
+def _shapes_are_numbers() -> bool:
+    """While a graph is traced they are tensors, and a check on them would only raise a warning."""
+    return not torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+
+
 class Head(Fitted, ABC):
     """A label transform, a loss and a decoder around `width` outputs of any network.
 
@@ -82,7 +87,7 @@ class Head(Fitted, ABC):
 
     def _prepare(self, out: Tensor, duration: Column | None) -> tuple[Tensor, Tensor]:
         self._require_fit()
-        if not torch.jit.is_tracing() and (out.dim() != 2 or out.shape[1] != self.width):
+        if _shapes_are_numbers() and (out.dim() != 2 or out.shape[1] != self.width):
             raise InputError(
                 f"This {type(self).__name__} needs outputs of shape [N, {self.width}], not {list(out.shape)}. "
                 "Size the last layer with head.width, after fit."
@@ -99,7 +104,7 @@ class Head(Fitted, ABC):
     @staticmethod
     def _per_row(name: str, column: Column, like: Tensor) -> Tensor:
         values = column.float() if isinstance(column, Tensor) else torch.tensor(column, device=like.device).float()
-        if not torch.jit.is_tracing() and values.shape != like.shape[:1]:
+        if _shapes_are_numbers() and values.shape != like.shape[:1]:
             raise InputError(f"{name} must have shape [{len(like)}], one value per row, not {list(values.shape)}.")
         return values
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from watchtime.heads.distribution import Distribution
@@ -21,7 +22,9 @@ def quantile_edges(labels: Labels, bins: int, warp: Callable[[Floats], Floats] =
     The others split the remaining labels at evenly spaced levels, bent by `warp`.
     """
     rest = bins - int(labels.seconds.min() == 0)
-    cuts = labels.played.quantiles(warp(np.arange(1, rest) / rest)) if rest > 1 and labels.seconds.any() else []
+    cuts: ArrayLike = (
+        labels.played.quantiles(warp(np.arange(1, rest) / rest)) if rest > 1 and labels.seconds.any() else []
+    )
     return occupied_edges(labels.seconds, np.append(0.0, cuts))
 
 
@@ -118,7 +121,7 @@ class Binned(Distribution):
 
     def _quantile(self, levels: Tensor) -> Tensor:
         tail = 1 - levels
-        index = (self._beyond.unsqueeze(1) > tail.unsqueeze(2)).sum(2)
+        index = bin_index(-tail, -self._beyond.unsqueeze(1))
         entering, leaving = self._around(index)
         upper, width, shape = self._describe(index)
         share = ((tail - leaving) / (entering - leaving).clamp(1e-30, 1.0)).clamp(0.0, 1.0)

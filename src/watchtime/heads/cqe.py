@@ -15,7 +15,7 @@ from watchtime.heads.links import inverse_softplus
 # A sum of softplus steps never returns to where it began, so it could not place a quantile at exactly 0.
 # Zero-length plays are therefore learned this far below zero (in units of the scale), and read back as 0.
 # Quantiles survive any such order-keeping change of the labels.
-_ZERO = -0.02
+_ZERO = -0.005
 
 
 class CQE(DistributionHead):
@@ -40,8 +40,11 @@ class CQE(DistributionHead):
         levels = np.arange(1, self.quantiles + 1) / (self.quantiles + 1)
         self._store(levels=levels)
         marginal = labels.quantiles(levels) / labels.scale
-        steps = np.diff(np.where(marginal > 0, marginal, _ZERO), prepend=_ZERO)
-        return inverse_softplus(np.maximum(steps, 0.02 / self.quantiles))
+        # Quantiles that are zero start spread out below it: a step that starts closed has no gradient to open it.
+        zeros = np.count_nonzero(marginal == 0)
+        marginal[:zeros] = np.linspace(_ZERO, 0, zeros + 2)[1:-1]
+        steps = np.diff(marginal, prepend=_ZERO)
+        return inverse_softplus(np.maximum(steps, -_ZERO / self.quantiles))
 
     def _row_loss(self, z: Tensor, seconds: Tensor, duration: Tensor) -> Tensor:
         error = torch.where(seconds > 0, seconds / self.scale, _ZERO)[:, None] - (_ZERO + F.softplus(z).cumsum(1))

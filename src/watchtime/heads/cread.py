@@ -69,7 +69,7 @@ class CREAD(DistributionHead):
         else:
             edges = EDGE_RULES[self.cuts](labels, self.max_bins)
         shares = self.bins.fit(labels, edges)
-        return np.log(shares_beyond(shares) / shares.cumsum()[:-1])
+        return np.asarray(np.log(shares_beyond(shares) / shares.cumsum()[:-1]))
 
     def _row_loss(self, z: Tensor, seconds: Tensor, duration: Tensor) -> Tensor:
         beyond = z.sigmoid()

@@ -64,7 +64,7 @@ class D2Co(Head):
         least = 1e-3 * labels.scale
         means = two_gaussian_means(np.stack([part.quantiles(midpoints(512)) for part in parts]), least)
         group = self.groups.assign(labels)
-        lows, highs = self._smooth(means, np.bincount(group, labels.weight, len(parts)))
+        lows, highs = self._smooth(means, np.bincount(group, labels.weight, len(parts)).astype(np.float64))
         spans = np.maximum(highs - lows, least)
         # Outside these bounds float32 cannot invert the exponential.
         bends = np.sign(self.sensitivity) * np.clip(abs(self.sensitivity) * spans / labels.scale, 0.01, 10.0)

@@ -47,7 +47,7 @@ class D2Q(Head):
         group = self.groups(duration)
         key = _sort_key(group, seconds)
         below, up_to = torch.searchsorted(self.keys, key), torch.searchsorted(self.keys, key, right=True)
-        mid_rank = (below + up_to - 2 * _POINTS * group) / (2 * _POINTS)
+        mid_rank: Tensor = (below + up_to - 2 * _POINTS * group) / (2 * _POINTS)
         return (z[:, 0].sigmoid() - mid_rank).square()
 
     def _decode(self, z: Tensor, duration: Tensor) -> Tensor:

@@ -39,7 +39,7 @@ class DurationGroups(Fitted):
             lengths = as_floats("duration", duration)
             weights = np.ones(len(lengths)) if weight is None else as_amounts("weight", weight, len(lengths))
             known = (lengths > 0) & (weights > 0)
-            edges = equal_frequency_edges(lengths[known], self._wanted, weights[known]) if known.any() else []
+            edges = equal_frequency_edges(lengths[known], self._wanted, weights[known]) if known.any() else np.empty(0)
             self._store(lowers=np.append(0.0, edges))
         return self
 

@@ -38,4 +38,5 @@ def bin_index(values: Tensor, edges: Tensor) -> Tensor:
     Comparing and summing exports to ONNX, where it gives the same answer to the last bit.
     """
     # The axis is counted from the front because ONNX Runtime ignores a negative one on empty input.
-    return (values.unsqueeze(-1) > edges).sum(values.dim())
+    # It also sums floats several times faster than integers.
+    return (values.unsqueeze(-1) > edges).float().sum(values.dim()).long()

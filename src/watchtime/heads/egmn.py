@@ -53,10 +53,11 @@ class EGMN(DistributionHead):
     Args:
         gaussians: How many.
         entropy_weight: The weight of sum(w log w), which keeps components in use.
-        l1_weight: The weight of the absolute error. It pulls the mean towards the median.
+        l1_weight: The weight of the absolute error. It pulls the mean towards the median. The published
+            weight is 1, but on labels divided by their maximum, which is many times our scale.
     """
 
-    def __init__(self, *, gaussians: int = 10, entropy_weight: float = 0.1, l1_weight: float = 1.0) -> None:
+    def __init__(self, *, gaussians: int = 10, entropy_weight: float = 0.1, l1_weight: float = 0.1) -> None:
         super().__init__()
         self.gaussians = options.whole("gaussians", gaussians, 1)
         self.entropy_weight = options.non_negative("entropy_weight", entropy_weight)

@@ -45,5 +45,5 @@ class Fitted(nn.Module):
             changed = fn(table)
             return changed if changed.dtype == table.dtype else table.to(changed.device)
 
-        super()._apply(move_only, recurse)
+        super()._apply(move_only, recurse)  # type: ignore[no-untyped-call]
         return self

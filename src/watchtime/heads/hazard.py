@@ -68,7 +68,7 @@ class Hazard(DistributionHead):
         logits = self._logits(z, duration)
         log_survival = F.logsigmoid(logits).cumsum(1)
         passed = self.bins.passed(seconds)
-        squared_error = (log_survival.exp() - passed).square() @ self.edge_weights
+        squared_error = F.mse_loss(log_survival.exp(), passed, reduction="none") @ self.edge_weights
         # Leaving at an edge is as likely as passing it, divided by the odds of passing it.
         own_bin = passed.sum(1, keepdim=True).long()
         edge = own_bin.clamp_max(logits.shape[1] - 1)
@@ -76,4 +76,6 @@ class Hazard(DistributionHead):
         return squared_error - self.likelihood_weight * log_likelihood[:, 0]
 
     def _distribution(self, z: Tensor, duration: Tensor) -> Binned:
-        return Binned(torch.exp(-F.softplus(-self._logits(z, duration)).cumsum(1)), self.bins)
+        # Spelled out, because ONNX Runtime's softplus is several times slower and its logsigmoid loses the tails.
+        odds_of_leaving = (-self._logits(z, duration)).clamp(-80.0, 80.0).exp()
+        return Binned(torch.exp(-(1 + odds_of_leaving).log().cumsum(1)), self.bins)
