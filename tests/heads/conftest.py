@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+import torch
+
+from watchtime.heads import HEADS, DistributionHead
+
+# Every head with its defaults, and then every option that changes a formula.
+VARIANTS = [(name, {}) for name in HEADS] + [
+    ("hazard", {"duration_terms": False}),
+    ("wlr", {"form": "clicks"}),
+    ("d2q", {"groups": (10, 30)}),
+    ("tpm", {"groups": 3, "bins": 11}),
+    ("cread", {"cuts": "equal-frequency"}),
+    ("cread", {"cuts": "equal-width"}),
+    ("d2co", {"form": "exponential", "groups": 5}),
+    ("emd", {"form": "bce", "cuts": "equal-width"}),
+    ("distill-softmax", {"kernel": "laplace", "emd_weight": 1.0}),
+    ("cqe", {"level": 0.5, "quantiles": 19}),
+]
+
+
+def each(variants):
+    makers = [lambda name=name, options=options: HEADS[name](**options) for name, options in variants]
+    return pytest.fixture(params=makers, ids=["-".join([name, *map(str, o.values())]) for name, o in variants])
+
+
+@each(VARIANTS)
+def make_head(request):
+    return request.param
+
+
+@each([variant for variant in VARIANTS if issubclass(HEADS[variant[0]], DistributionHead)])
+def distribution_head(request, plays):
+    return request.param().fit(*plays)
+
+
+@pytest.fixture
+def head(make_head, plays):
+    return make_head().fit(*plays)
+
+
+@pytest.fixture(scope="session")
+def plays():
+    """Seconds and durations: a tenth never start, some finish, and some durations are unknown."""
+    rng = np.random.default_rng(0)
+    duration = rng.lognormal(3.3, 0.7, 3000)
+    seconds = np.minimum(rng.lognormal(2, 1.2, 3000), duration * rng.uniform(1, 1.5, 3000)) * (rng.random(3000) > 0.1)
+    duration[::20] = np.nan
+    return torch.tensor(seconds).float(), torch.tensor(duration).float()
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
