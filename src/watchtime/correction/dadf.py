@@ -14,13 +14,13 @@ from watchtime.correction.method import Method
 from watchtime.correction.settings import DadfSettings
 from watchtime.features.inputs import Batch
 from watchtime.heads import DurationGroups
-from watchtime.metrics import xauc
+from watchtime.metrics import mae, xauc
 from watchtime.networks.embedder import Embedder
 from watchtime.networks.mlp import MLP
 from watchtime.training.loop import Schedule
 from watchtime.training.predictor import Choices, Setup, early_stopped, weighted_mean
 
-_EMBEDDING, _TRUNK, _EXPERT = 8, (128, 64), (32, 16)
+_EXPERT = (32, 16)
 _MOMENT_WEIGHT, _AUXILIARY_WEIGHT = 0.05, 0.10
 _FIRST_LAMBDA = 0.1
 _KEPT_RATIOS, _KEPT_Z, _KEPT_Z_FOR_MOMENTS = (0.001, 100.0), 4.0, 6.0
@@ -41,8 +41,8 @@ class Dadf(Method):
         self.segments = setup.fit("segments", DurationGroups(settings.segments), sample["duration"], sample["weight"])
         count = self.segments.count
         self.free_lambdas = nn.Parameter(torch.full((count,), math.atanh(_FIRST_LAMBDA)))
-        self.embedder = Embedder(setup.encoder.slots, _EMBEDDING, setup.width("dense") + count)
-        self.trunk = MLP(self.embedder.width, _TRUNK)
+        self.embedder = Embedder(setup.encoder.slots, settings.embedding, setup.width("dense") + count)
+        self.trunk = MLP(self.embedder.width, settings.hidden)
         self.auxiliary = Auxiliary(setup, self.trunk.width) if settings.auxiliary else None
         inputs = self.trunk.width + (self.auxiliary.width if self.auxiliary else 0)
         self.experts = nn.ModuleList(MLP(inputs, _EXPERT, 1) for _ in range(count if settings.routing else 1))
@@ -78,8 +78,10 @@ class Dadf(Method):
         return log_inverse_box_cox(predicted, self.lambdas[segment]).exp()
 
     def tuning_loss(self, tune: Batch) -> float:
-        order = xauc(tune["seconds"].numpy(), self.corrected(tune), tune["weight"].numpy())
-        return 0.0 if math.isnan(order) else -order
+        """The paper's two metrics, each by its relative change. XAUC alone is too noisy on small logs."""
+        rows = tune["seconds"].numpy(), self.corrected(tune), tune["weight"].numpy()
+        order = xauc(*rows)
+        return mae(*rows) / (order if order > 0 else 0.5)
 
     @torch.no_grad()
     def settle(self, choices: Choices, sample: Batch) -> None:

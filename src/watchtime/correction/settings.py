@@ -26,10 +26,13 @@ class CorrectionSettings(Options):
 
 
 class DadfSettings(CorrectionSettings):
-    """DADF's segments, and a switch for each of its three modules."""
+    """DADF's segments and sizes, and a switch for each of its three modules."""
 
     segments: PositiveInt | tuple[PositiveFloat, ...] = 4
     """A number of equal-frequency duration segments, or their inner edges in seconds."""
     box_cox: bool = True
     routing: bool = True
     auxiliary: bool = True
+    hidden: tuple[PositiveInt, ...] = (128, 64)
+    """The trunk's layers."""
+    embedding: PositiveInt = 8

@@ -102,6 +102,8 @@ class Optimiser:
         total = float(self._message[-1])
         self._gradient /= total
         for table in self._tables:
-            own = torch.zeros(table.shape, layout=torch.sparse_coo) if table.grad is None else table.grad
-            table.grad = own * (rows / total)
+            if table.grad is None:
+                nothing = torch.zeros(1, 0, dtype=torch.int64), table.new_zeros(0, table.shape[1])
+                table.grad = torch.sparse_coo_tensor(*nothing, table.shape, check_invariants=True)
+            table.grad = table.grad * (rows / total)
             distributed.all_reduce(table.grad)

@@ -1,0 +1,88 @@
+import os
+import signal
+from dataclasses import replace
+
+import pytest
+import torch
+from torch import nn
+
+from watchtime.errors import InputError, TrainingError
+from watchtime.training.feed import Feed
+from watchtime.training.loop import Schedule, Trainable, train
+from watchtime.training.run import Run
+
+SCHEDULE = Schedule(epochs=4, batch_size=16, learning_rate=0.05)
+
+
+class Line(Trainable):
+    def __init__(self, on_step=lambda step: None):
+        super().__init__()
+        torch.manual_seed(0)
+        self.table, self.line, self.dropout = nn.Embedding(5, 1, sparse=True), nn.Linear(1, 1), nn.Dropout(0.1)
+        self.on_step, self.steps = on_step, 0
+
+    def loss(self, batch):
+        self.steps += 1
+        self.on_step(self.steps)
+        predicted = self.line(self.dropout(batch["x"])) + self.table(batch["id"])
+        return (predicted - batch["y"]).square().mean()
+
+
+def shards(*sizes):
+    generator = torch.Generator().manual_seed(1)
+    xs = [torch.randn(size, 1, generator=generator) for size in sizes]
+    return Feed(sizes, lambda index: {"x": xs[index], "id": torch.arange(sizes[index]) % 5, "y": 2 * xs[index]})
+
+
+def same_weights(one, other):
+    return all(torch.equal(values, other.state_dict()[name]) for name, values in one.state_dict().items())
+
+
+def test_a_pass_holds_every_row_once_and_no_lone_row():
+    feed = Feed([65, 0, 30], lambda index: {"row": torch.arange([65, 0, 30][index]) + 100 * index})
+    batches = [batch["row"] for batch in feed.batches(64, (0,), torch.device("cpu"))]
+    assert sorted(map(len, batches)) == [30, 32, 33]
+    rows = torch.cat(batches).tolist()
+    assert sorted(rows) == [*range(65), *range(200, 230)] != rows
+
+
+def test_early_stopping_keeps_the_best_epochs_weights():
+    scores, stopped = iter([3.0, 1.0, 2.0, 2.5, 0.0]), Line()
+    best = train(stopped, shards(100), SCHEDULE.model_copy(update={"epochs": 9}), Run(), lambda: next(scores))
+    train(two_epochs := Line(), shards(100), SCHEDULE.model_copy(update={"epochs": 2}), Run())
+    assert (best, stopped.steps) == (2, 4 * 7)
+    assert same_weights(stopped, two_epochs)
+
+
+@pytest.mark.parametrize("stop_at", [3, 10, 17])
+def test_ctrl_c_leaves_a_checkpoint_that_resumes_to_the_same_model(tmp_path, stop_at):
+    run, feed = Run(checkpoint=tmp_path / "checkpoint"), shards(100, 40)
+
+    def fit(module, run):
+        train(module, feed, SCHEDULE, run, lambda: float((module.line.weight - 2).abs()))
+        return module
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(Line(lambda step: step == stop_at and os.kill(os.getpid(), signal.SIGINT)), run)
+    resumed, unbroken = fit(Line(), run), fit(Line(), replace(run, checkpoint=None))
+    assert resumed.steps == unbroken.steps - stop_at
+    assert same_weights(resumed, unbroken)
+
+
+def test_a_loss_that_turns_non_finite_stops_the_run():
+    module = Line(lambda step: step == 5 and module.line.weight.data.fill_(float("inf")))
+    with pytest.raises(TrainingError, match="no longer finite"):
+        train(module, shards(100), SCHEDULE, Run())
+    assert module.steps == 5
+
+
+def test_training_leaves_the_callers_random_state_alone():
+    module = Line()
+    before = torch.get_rng_state()
+    train(module, shards(40), SCHEDULE, Run(seed=7))
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_an_unknown_device_is_refused():
+    with pytest.raises(InputError, match="no device 'tpu'"):
+        Run.start(device="tpu")

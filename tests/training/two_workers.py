@@ -1,0 +1,59 @@
+"""Run under torchrun by test_torchrun.py. Each job writes what its test needs into the current folder."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import polars as pl
+import torch
+from torch import nn
+
+from watchtime.logs.shards import KEY, Shards
+from watchtime.training import checkpoint, loop
+from watchtime.training.feed import Feed
+from watchtime.training.run import Run
+
+
+class Mean(loop.Trainable):
+    def __init__(self):
+        super().__init__()
+        self.dense = nn.Parameter(torch.zeros(()))
+        self.table = nn.Embedding(1, 1, sparse=True, _weight=torch.zeros(1, 1))
+
+    def loss(self, batch):
+        by_table = self.table(torch.zeros_like(batch["y"], dtype=torch.int64))[:, 0]
+        return ((self.dense - batch["y"]).square() + (by_table - batch["y"]).square()).mean()
+
+
+def uneven_shards():
+    run = Run.start()
+    rows = pl.DataFrame({KEY: pl.Series([0] * 3 + [1] * 10, dtype=pl.UInt64), "y": map(float, range(13))})
+    shards = Shards.deal([rows], 13, run.team)
+    feed, found = Feed.of(shards, lambda frame: {"y": frame["y"].to_torch().float()}), {}
+    for name, batch_size in (("whole", 20), ("in pairs", 4)):
+        loop.train(module := Mean(), feed, loop.Schedule(epochs=80, batch_size=batch_size, learning_rate=0.5), run)
+        found[name] = [module.dense.item(), module.table.weight.item()]
+    found |= {"own": feed.sizes, "evaluated": sorted(shards.collect()["y"])}
+    Path(f"uneven-{run.team.rank}.json").write_text(json.dumps(found))
+
+
+def command(die_at_step):
+    """The real command, with checkpoints at every step, and the second worker killed part-way if asked."""
+    from watchtime.cli.app import main
+
+    checkpoint.SECONDS_BETWEEN_SAVES = 0
+    rate = loop._learning_rate
+
+    def rate_or_death(schedule, step, total):
+        if step == die_at_step and os.environ["RANK"] == "1":
+            os.kill(os.getpid(), signal.SIGKILL)
+        return rate(schedule, step, total)
+
+    loop._learning_rate = rate_or_death
+    sys.argv[1:] = sys.argv[2:]
+    main()
+
+
+uneven_shards() if sys.argv[1] == "uneven" else command(int(sys.argv[1]))
