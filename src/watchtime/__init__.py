@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from watchtime.estimators.model import Model as Model
     from watchtime.estimators.regressor import Regressor as Regressor
     from watchtime.experiments.ab import ab_test as ab_test
+    from watchtime.experiments.compare import compare as compare
     from watchtime.experiments.diagnosis import diagnose as diagnose
     from watchtime.logs.spec import Spec as Spec
 
@@ -29,6 +30,7 @@ _HOMES = {
     "Spec": "logs.spec",
     "TrainingError": "errors",
     "ab_test": "experiments.ab",
+    "compare": "experiments.compare",
     "diagnose": "experiments.diagnosis",
     "load": "estimators.loading",
     "simulate": "datasets.simulation",

@@ -3,13 +3,16 @@
 Command modules import the library inside their functions, so that `--help` loads none of it.
 """
 
+import io
 import logging
 import os
+import signal
 import sys
 
 import typer
 
 from watchtime.cli.ab import ab
+from watchtime.cli.compare import CompareCommand, compare
 from watchtime.cli.data import data
 from watchtime.cli.demo import demo
 from watchtime.cli.diagnose import diagnose
@@ -17,6 +20,7 @@ from watchtime.cli.evaluate import evaluate
 from watchtime.cli.fit import fit
 from watchtime.cli.init import init
 from watchtime.cli.predict import predict
+from watchtime.cli.serve import serve
 from watchtime.cli.train import train
 from watchtime.errors import InputError, TrainingError
 from watchtime.progress import logger
@@ -37,6 +41,8 @@ app.command()(fit)
 app.command()(train)
 app.command()(predict)
 app.command()(evaluate)
+app.command(cls=CompareCommand)(compare)
+app.command()(serve)
 app.command()(ab)
 app.add_typer(data, name="data")
 
@@ -46,8 +52,14 @@ def main() -> None:
     logger.addHandler(logging.StreamHandler(sys.stderr))
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING)
     logger.propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON and TOML are UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # Unwinding, where the default would die on the spot, removes drafts and temporary files.
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="watchtime")
     except (InputError, TrainingError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

@@ -21,11 +21,11 @@ def train(
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="An option of the head, such as bins=20. Repeatable.")
     ] = None,
     decode: Annotated[
-        Literal["own", "mean", "median"], typer.Option(help="What to predict, for a head with a distribution.")
+        Literal["own", "mean", "median", "rank"], typer.Option(help="What to read from a head's distribution.")
     ] = "own",
     network: Annotated[Literal["mlp", "dcn"], typer.Option(help="An MLP, or DCN-v2.")] = "mlp",
     hidden: Annotated[str, typer.Option(metavar="N,N,...", help="The hidden layers' sizes.")] = "256,128,64",
-    embedding: Annotated[int, typer.Option(help="The size of each embedding.")] = 16,
+    embedding: Annotated[int, typer.Option(help="The size of each embedding.")] = 8,
     auxiliary: Annotated[bool, typer.Option(help="Also train a head for each of the spec's outcomes.")] = False,
     statistics: Annotated[bool, typer.Option(help="Use per-id statistics in place of id embeddings.")] = False,
     seed: options.Seed = 0,

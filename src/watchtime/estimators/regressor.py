@@ -2,11 +2,22 @@
 
 from typing import Any
 
+import numpy as np
+import polars as pl
+import torch
+from safetensors.torch import load
+
+from watchtime.analysis.scored import Numbers
 from watchtime.errors import InputError
 from watchtime.estimators.estimator import Estimator
-from watchtime.estimators.head_model import HeadModel, HeadSettings, make_head
+from watchtime.estimators.head_model import HeadModel, HeadSettings, RankScale, decoded, make_head
+from watchtime.estimators.judging import unscored
+from watchtime.estimators.model import Model
 from watchtime.features.impressions import FeatureChoice
+from watchtime.features.inputs import Batch
 from watchtime.logs.spec import Spec
+from watchtime.scoring.folder import WEIGHTS
+from watchtime.training.feed import in_chunks
 from watchtime.training.predictor import Predictor, Setup
 
 
@@ -19,8 +30,8 @@ class Regressor(Estimator):
 
     Args:
         head: A name in `watchtime.heads.HEADS`.
-        settings: `network`, `hidden`, `embedding`, `auxiliary`, `statistics`, `decode`, `options`, `epochs`,
-            `batch_size`, `learning_rate` and `refit`.
+        settings: `network`, `hidden`, `embedding`, `parameters`, `auxiliary`, `statistics`, `decode`, `options`,
+            `epochs`, `batch_size`, `learning_rate` and `refit`.
     """
 
     kind = "head"
@@ -42,3 +53,20 @@ class Regressor(Estimator):
 
     def _build(self, setup: Setup) -> Predictor:
         return HeadModel(setup, self.method, self.settings, self.spec)
+
+
+def decode_again(model: Model, impressions: pl.DataFrame, decode: str) -> Numbers:
+    """The seconds [N] that a trained head would predict had it been given another `decode`, from its graph's logits."""
+    settings = HeadSettings(decode=decode, options=model.manifest.settings["options"])
+    head, ranks = make_head(model.manifest.method, settings, model.spec), RankScale()
+    weights = load(model.folder.files[WEIGHTS])
+    for prefix, part in {"predictor.head.": head, "predictor.ranks.": ranks}.items():
+        part.load_state_dict({key.removeprefix(prefix): v for key, v in weights.items() if key.startswith(prefix)})
+    rows = {"logits": torch.tensor(model.graph.run(model.graph.feeds(impressions), ["logits"])["logits"])}
+    if (duration := unscored(model.spec, impressions).duration) is not None:
+        rows["duration"] = torch.tensor(np.where(np.isfinite(duration), duration, 0), dtype=torch.float32)
+
+    def read(batch: Batch) -> Batch:
+        return {"seconds": decoded(head, ranks, decode, batch["logits"], batch.get("duration"))}
+
+    return in_chunks(read, rows)["seconds"].numpy()

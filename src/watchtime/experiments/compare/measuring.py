@@ -1,0 +1,93 @@
+"""From cells to figures: each metric's mean and spread over seeds, and its paired change from a reference."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from watchtime.analysis.bands import duration_bands, watch_time_bands
+from watchtime.analysis.measures import Change, MeasureName
+from watchtime.analysis.panel import Estimates, Panel
+from watchtime.analysis.scored import ScoredRows
+from watchtime.experiments.compare.store import Scores
+from watchtime.metrics import Ties
+from watchtime.metrics.intervals import Estimate
+from watchtime.report.compare_results import CONSTANT, DADF, NONE, Figure, Line, Slice
+
+BySeed = Mapping[int, Scores]
+Mask = NDArray[np.bool_]
+
+
+class Measurer:
+    """Measures the cells of one base, given by method and then by seed, on all judged rows or those of a mask."""
+
+    def __init__(
+        self, base: str, cells: Mapping[str, BySeed], judged: ScoredRows, ties: Ties, mask: Mask | None = None
+    ) -> None:
+        self._base, self._cells, self._judged, self._ties = base, cells, judged, ties
+        self._kept = slice(None) if mask is None else mask
+        arrays = {name: values[self._kept] for name, values in vars(judged).items() if isinstance(values, np.ndarray)}
+        self._panel = Panel(replace(judged, **arrays), ties)
+        self._references: dict[str, dict[int, Estimates]] = {}
+
+    def line(self, method: str, against: str = NONE) -> Line:
+        """A method's figures, and their changes from those of `against` with the same seeds."""
+        if against not in self._references:
+            self._references[against] = self._measure(against)
+        reference, cells = self._references[against], self._cells[method]
+        own = reference if method == against else self._measure(method)
+        paired = [] if method == against else [seed for seed in own if seed in reference]
+
+        def figure(name: MeasureName) -> Figure:
+            values = [estimates[name].value for estimates in own.values()]
+            pairs = [(reference[seed][name], own[seed][name]) for seed in paired]
+            return Figure(
+                mean=float(np.mean(values)),
+                spread=float(np.std(values, ddof=1)) if len(values) > 1 else None,
+                by_seed=values,
+                change=Change.between(name, *map(_mean, zip(*pairs, strict=True))) if pairs else None,
+                seeds_agree=len({after.value > before.value for before, after in pairs}) <= 1,
+            )
+
+        return Line(
+            base=self._base,
+            method=method,
+            estimates=" or ".join(sorted({scores.estimates for scores in cells.values()})),
+            seeds=list(cells),
+            parameters=round(np.mean([scores.parameters for scores in cells.values()])),
+            against=against if paired else None,
+            metrics={name: figure(name) for name in next(iter(own.values()))},
+        )
+
+    def slices(self) -> list[Slice]:
+        """The base, DADF and the best constant, where the paper looks: long videos, and short and long plays."""
+        methods = [method for method in (NONE, DADF, CONSTANT) if method in self._cells]
+        found = []
+        for group, name, mask in self._masks():
+            within = Measurer(self._base, self._cells, self._judged, self._ties, mask)
+            lines = {method: within.line(method) for method in methods}
+            found.append(Slice(base=self._base, group=group, name=name, rows=int(mask.sum()), lines=lines))
+        return found
+
+    def _masks(self) -> Iterator[tuple[str, str, Mask]]:
+        panel, groups = self._panel, {}
+        if by_duration := duration_bands(panel.duration, panel.weight):
+            groups["duration"], groups["longest tenth"] = by_duration
+        groups["watch time"] = watch_time_bands(panel.actual)
+        for group, bands in groups.items():
+            for code, name in bands.names.items():
+                if (mask := bands.codes == code).any():
+                    yield group, name, mask
+
+    def _measure(self, method: str) -> dict[int, Estimates]:
+        return {
+            seed: self._panel.measure(self._panel.sort(method, scores.predicted[self._kept]))
+            for seed, scores in self._cells.get(method, {}).items()
+        }
+
+
+def _mean(estimates: tuple[Estimate, ...]) -> Estimate:
+    """The mean over seeds. All were judged on the same users, so each user's influence is averaged too."""
+    influence = np.mean([estimate.influence for estimate in estimates], axis=0)
+    return Estimate(float(np.mean([estimate.value for estimate in estimates])), influence, estimates[0].mass)
