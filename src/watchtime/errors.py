@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from unicodedata import normalize
 
 
 class InputError(ValueError):
@@ -14,8 +15,13 @@ class TrainingError(RuntimeError):
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to a misspelt one, or else lists the names."""
-    by_folded = {candidate.casefold(): candidate for candidate in known}
-    if nearest := get_close_matches(name.casefold(), by_folded, n=1):
+    known = list(known)
+    by_folded = {_folded(candidate): candidate for candidate in known}
+    if nearest := get_close_matches(_folded(name), by_folded, n=1):
         return f"Did you mean {by_folded[nearest[0]]!r}?"
-    names = [repr(candidate[:60]) for candidate in by_folded.values()]
+    names = [repr(candidate[:60]) for candidate in known]
     return f"Choose from {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+
+
+def _folded(name: str) -> str:
+    return normalize("NFKC", name).casefold()

@@ -16,12 +16,14 @@ def init(
     ] = None,
 ) -> None:
     """Draft a commented spec from the columns of some logs."""
-    from watchtime.atomic import new_file
+    from watchtime.atomic import check_file_target, new_file
     from watchtime.logs.draft import draft_spec
     from watchtime.logs.source import Source
 
-    if output and output.exists():
-        raise InputError(f"{output} exists already, and may hold your own work. Choose another name, or delete it.")
+    if output:
+        check_file_target(output)
+        if output.exists():
+            raise InputError(f"{output} exists already, and may hold your own work. Choose another name, or delete it.")
     text = draft_spec(Source.open(logs))
     if output is None:
         print(text, end="")

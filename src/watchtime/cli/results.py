@@ -20,6 +20,8 @@ def check_report_target(output: Path | None, logs: list[str], *others: Path | No
     if output:
         inputs = [file for path in others if path for file in (path, *path.glob("*"))]
         check_file_target(output, [*find_files(logs), *inputs])
+        if output.suffix.lower() in (".parquet", ".csv", ".toml"):
+            raise InputError(f"The report is a web page, and {output} is named like data. End its name in .html.")
 
 
 def show(result: "Presentable", output: Path | None, as_json: bool) -> None:

@@ -12,7 +12,15 @@ from watchtime.estimators.model import Model
 from watchtime.estimators.review import Review, describe
 from watchtime.logs.checks import check_impressions
 from watchtime.logs.columns import Column
-from watchtime.logs.impressions import SECONDS, TIME, Impressions, exactly, read_impressions
+from watchtime.logs.impressions import (
+    SECONDS,
+    TIME,
+    Impressions,
+    exactly,
+    read_impressions,
+    settle_spec_columns,
+    window_of,
+)
 from watchtime.logs.shards import KEY
 from watchtime.logs.source import Logs, Source
 from watchtime.logs.spec import SECONDS_IN, Spec
@@ -21,6 +29,7 @@ from watchtime.scoring.manifest import Manifest
 from watchtime.scoring.scorer import LEVELS, THRESHOLDS
 
 MAX_JUDGED_ROWS = 3_000_000
+_NEGLIGIBLE_SHARE = 0.01
 _NOT_SAMPLED = "not in the sample"
 _LEVELS = np.array([0.1, 0.25, 0.5, 0.75, 0.9], np.float32)
 _THRESHOLDS = np.array([0, 3, 10, 30, 60], np.float32)
@@ -28,6 +37,8 @@ _THRESHOLDS = np.array([0, 3, 10, 30, 60], np.float32)
 
 def evaluate_on(model: Model, logs: Logs, against: Model | None, max_shift: float | None) -> Review:
     """Read labelled logs, or a sample of very large ones, and review `model` on them."""
+    if not isinstance(against, Model | None):
+        raise InputError("`against` must be a model. Open a saved one with watchtime.load(path).")
     manifest, notes = model.manifest, []
     spec, inputs = model.spec.model_copy(update={"outcomes": ()}), manifest.inputs
     if against:
@@ -35,30 +46,32 @@ def evaluate_on(model: Model, logs: Logs, against: Model | None, max_shift: floa
     source = Source.open(logs, spec.roles)
     impressions = read_judged(source, spec, {column.name: column for column in inputs})
     if _NOT_SAMPLED in impressions.audit.left_out:
-        notes.append(f"The figures come from a random sample of {impressions.window.rows:,} of {source.height:,} rows.")
+        whole = f", which keeps each {'user' if spec.user else 'request'} whole" if spec.user or spec.request else ""
+        sample = f"a random sample of {impressions.window.rows:,} of {source.height:,} rows{whole}"
+        notes.append(f"The figures come from {sample}.")
 
     frame = impressions.shards.collect()
     rows = score_impressions(model.graph, model.spec, frame)
     if against:
         rows = replace(rows, incumbent=score_impressions(against.graph, against.spec, frame).predicted)
-    seen = [
-        note for each in filter(None, (model, against)) if (note := _seen_before(each.manifest, impressions, frame))
-    ]
+    overlaps = [_overlap(model, "the model", frame), *([_overlap(against, "the incumbent", frame)] if against else [])]
+    notes = [note for _, note in overlaps if note] + notes
     if rows.base is not None and (unchanged := np.count_nonzero(rows.base <= 0)):
         notes.append(f"{unchanged:,} rows have a prediction of zero or less, which no multiplier can move.")
     context = describe(
-        manifest, f"Evaluation of the {manifest.kind}", str(impressions.window), seen[:1] + notes, impressions.audit
+        manifest, f"Evaluation of the {manifest.kind}", str(impressions.window), notes, impressions.audit
     )
-    return Review(judge(rows, manifest, max_shift), context, impressions.audit, in_sample=bool(seen))
+    in_sample = any(learned for learned, _ in overlaps)
+    return Review(judge(rows, manifest, max_shift), context, impressions.audit, in_sample)
 
 
 def read_judged(source: Source, spec: Spec, known: dict[str, Column]) -> Impressions:
     """Impressions that fit in memory: all of them, or else all those of a random sample of users."""
-    faults = {}
+    faults, known = {}, settle_spec_columns(source, spec, known)
     if source.height > MAX_JUDGED_ROWS:
         unit = pl.col(KEY).hash(3)
         if group := spec.user or spec.request:
-            named = exactly(group) != pl.lit(known[group].missing) if group in known else pl.lit(True)
+            named = exactly(group) != pl.lit(known[group].missing)
             unit = pl.when(named).then(exactly(group).hash(3)).otherwise(unit)
         faults[_NOT_SAMPLED] = unit % source.height >= MAX_JUDGED_ROWS
     impressions = read_impressions(source, spec, to_fit=False, known=known, faults=faults)
@@ -126,15 +139,30 @@ def group_codes(ids: pl.Series) -> np.ndarray:
     return codes.zip_with(~missing, codes.drop_nulls().n_unique() + missing.cum_sum().cast(pl.Int64) - 1).to_numpy()
 
 
-def _seen_before(manifest: Manifest, impressions: Impressions, frame: pl.DataFrame) -> str | None:
-    learned = manifest.window
+def _overlap(model: Model, called: str, frame: pl.DataFrame) -> tuple[bool, str | None]:
+    """Whether `model` must be taken to have learned from some of these impressions, and what to say of it."""
+    window, rows = model.manifest.window, frame.height
     consequence = "so the figures flatter it and cannot pass the gate. Judge it on later logs."
-    if learned.first is None or learned.last is None:
-        if learned.shares_rows_with(impressions.window):
-            return f"Some of these rows are in the fit window: the model learned from them, {consequence}"
-    elif inside := int(frame[TIME].is_between(learned.first, learned.last).sum()):
-        return f"{inside:,} of these {frame.height:,} rows overlap the model's fit window, {consequence}"
-    return None
+    if window.first is None or window.last is None or frame[TIME].null_count() == rows:
+        shared = window.shares_rows_with(window_of(frame, model.spec))
+        if shared is None:
+            return False, f"With no times to go by, these rows are too few or too alike to tell if {called} saw them."
+        note = f"These rows overlap {called}'s fit window: it learned from some of them, {consequence}"
+        return shared, note if shared else None
+
+    inside = frame.filter(frame[TIME].is_between(window.first, window.last))
+    if not inside.height:
+        return False, None
+    shared = window.shares_rows_with(window_of(inside, model.spec))
+    overlap = f"{inside.height:,} of these {rows:,} rows overlap {called}'s fit window"
+    if shared or (shared is None and inside.height > _NEGLIGIBLE_SHARE * rows):
+        return True, f"{overlap}: it {'learned' if shared else 'may have learned'} from them, {consequence}"
+    if (inside[TIME] == window.last).all():  # logs cut part-way through a day or a request: no row is older
+        return False, None
+    return False, (
+        f"{overlap} in time, as after a random split. None was recognised as a row that it learned from, "
+        "but gains on later days may be smaller."
+    )
 
 
 def _joined(spec: Spec, other: Spec) -> Spec:

@@ -82,7 +82,7 @@ class Model:
     def predict_to(self, path: str | Path, logs: Logs, **request: Any) -> Tally:
         """Stream what `predict(logs, **request)` would return to a Parquet or CSV file, and count what happened."""
         scorer = Scorer(self.graph, self.spec, Request(**request))
-        write_scores(logs, self._input_names, scorer, Path(path))
+        write_scores(logs, self._input_names, scorer, Path(path).expanduser())
         scorer.warn()
         return scorer.tally
 

@@ -32,7 +32,7 @@ class Presentable:
     def save(self, path: str | Path) -> None:
         """Write the page."""
         page = self.html()
-        with new_file(Path(path)) as draft:
+        with new_file(Path(path).expanduser()) as draft:
             draft.write_text(page, encoding="utf-8")
 
     def __repr__(self) -> str:

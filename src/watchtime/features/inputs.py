@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from watchtime.features.vocabulary import Vocabulary, fit_vocabularies
-from watchtime.logs.cells import to_text
 from watchtime.logs.columns import Column, list_items, pad_lists
 from watchtime.logs.shards import Shards
 
@@ -48,7 +47,8 @@ class Inputs:
         """Learn the vocabularies of `columns`, of which `ids` are ids, by growing any `earlier` ones."""
         columns = list(columns)
         vocabularies = fit_vocabularies(shards, columns, ids, earlier)
-        return cls(tuple(_noting_digits(column, vocabularies.get(column.name)) for column in columns), vocabularies)
+        columns = [one.holding(vocabularies[one.name].table["value"]) if one.is_category else one for one in columns]
+        return cls(tuple(columns), vocabularies)
 
     @cached_property
     def categories(self) -> list[str]:
@@ -103,12 +103,3 @@ class Inputs:
         items = list_items(lists)
         codes = np.where((items == column.missing).to_numpy(), PADDING, self._codes(name, items))
         return pl.Series(name, pad_lists(lists, codes, PADDING))
-
-
-def _noting_digits(column: Column, vocabulary: Vocabulary | None) -> Column:
-    if vocabulary is None or column.kind != "text":
-        return column
-    values = vocabulary.table["value"].filter(vocabulary.table["value"] != "")
-    as_integers = values.cast(pl.Int64, strict=False).cast(pl.String)
-    as_floats = to_text(values.cast(pl.Float64, strict=False), untyped=False)
-    return column.model_copy(update={"takes_numbers": as_integers.equals(values) or as_floats.equals(values)})

@@ -19,6 +19,11 @@ class Audit(BaseModel):
         """The rows that remain."""
         return self.read - sum(self.left_out.values())
 
+    @property
+    def reasons(self) -> str:
+        """The rows left out, as a phrase."""
+        return "; ".join(f"{reason}: {rows:,}" for reason, rows in self.left_out.items())
+
     def count(self, reason: str, rows: int) -> None:
         """Record that `rows` more rows were left out."""
         if rows:

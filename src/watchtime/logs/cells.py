@@ -5,7 +5,7 @@ import polars as pl
 _MISSING_TEXT = ["", "\\N", "NULL"]
 _MISSING_NUMBER = [*_MISSING_TEXT, "null", "None", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT"]
 _BOOLEANS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
-_EXACT_FLOAT_INTEGERS = {pl.Float32: 2.0**24, pl.Float64: 2.0**53}
+_EXACT_FLOAT_INTEGERS = {"Float16": 2.0**11, "Float32": 2.0**24, "Float64": 2.0**53}
 
 
 class CellError(ValueError):
@@ -70,13 +70,20 @@ def to_integers(values: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def to_text(values: pl.Series, untyped: bool) -> pl.Series:
-    """Strings, null where missing. A whole float reads as its integer."""
+    """Strings, null where missing. A value has one spelling whatever its type: 7.0 is `7`, and midnight a date."""
     if values.dtype.is_nested() or values.dtype == pl.Object:
         raise CellError(f"has the type {values.dtype}, where single values are needed. Convert it to text or integers")
-    if values.dtype.is_float():
-        return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if values.dtype.is_float() or values.dtype.is_decimal():
+        return without_trailing_zeros((values.fill_nan(None) if values.dtype.is_float() else values).cast(pl.String))
+    if values.dtype == pl.Datetime:
+        return values.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
     text = values.cast(pl.String)
     return text.set(text.is_in(_MISSING_TEXT), None) if untyped else text
+
+
+def without_trailing_zeros(text: pl.Series) -> pl.Series:
+    """`7.0` as `7` and `1.50` as `1.5`. Other text stays as it is."""
+    return text.str.replace(r"^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$", "${1}${2}")
 
 
 def to_lists(values: pl.Series) -> pl.Series:
@@ -100,7 +107,7 @@ def looks_like_lists(text: pl.Series) -> bool:
 
 def refuse_rounded_ids(values: pl.Series) -> None:
     """Refuse ids that passed through a float too narrow for them: neighbouring ids may have merged."""
-    if limit := _EXACT_FLOAT_INTEGERS.get(type(values.dtype)):
+    if limit := _EXACT_FLOAT_INTEGERS.get(str(values.dtype)):
         suspects = values.filter(values.is_not_nan() & (values.abs() >= limit))
     elif values.dtype == pl.String:
         suspects = values.filter(values.str.contains(r"^-?(\d\.\d+[eE]\+?\d{1,2}|\d{16,}\.0+)$"))

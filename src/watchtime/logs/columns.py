@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import polars as pl
@@ -30,8 +30,20 @@ class Column(Options):
     width: int = 1
     """A vector's length, or the longest list at fitting."""
     clock: Clock = "s"
-    takes_numbers: bool = True
-    """False for text in which a number would not find its value again: 7 is not `007`."""
+    takes_numbers: bool | None = None
+    """Whether a number would find its value again in this text, which 7 would not in `007`. Set by `holding`."""
+    padded: bool = False
+    """Whether some values begin or end with a space, so that CSV cells must not be trimmed. Set by `holding`."""
+
+    def holding(self, values: pl.Series) -> Self:
+        """The column, with what its distinct `values` at fitting say about how to read it later."""
+        if self.kind != "text":
+            return self
+        values = values.filter(values != "")
+        numbers = (values.cast(dtype, strict=False) for dtype in (pl.Int128, pl.Float64))
+        takes_numbers = any(cells.to_text(each, untyped=False).equals(values) for each in numbers)
+        padded = not values.str.strip_chars(" ").equals(values)
+        return self.model_copy(update={"takes_numbers": takes_numbers, "padded": padded})
 
     @property
     def is_category(self) -> bool:
@@ -90,15 +102,23 @@ def _categories(values: pl.Series, column: Column, untyped: bool) -> pl.Series:
                 "Give it the same ids as then, or fit again with this column as text"
             )
     elif column.kind == "text" and (untyped or values.dtype != pl.String):
-        cells.refuse_rounded_ids(values)
-        text = cells.to_text(values, untyped)
-        if values.dtype.is_numeric() and not column.takes_numbers and text.null_count() < len(text):
-            raise CellError(
-                f"has the type {values.dtype}, but held text when the model was fitted, so no value would be "
-                "recognised reliably. Read it as text, leading zeros included"
-            )
-        values = text
+        values = _text(values, column, untyped)
     return values.fill_null(column.missing) if values.null_count() else values
+
+
+def _text(values: pl.Series, column: Column, untyped: bool) -> pl.Series:
+    written = untyped and values.dtype == pl.String
+    if written and not column.padded:
+        values = values.str.strip_chars(" ")
+    cells.refuse_rounded_ids(values)
+    text = cells.to_text(values, untyped)
+    unrecognisable = values.dtype == pl.Boolean or (values.dtype.is_numeric() and column.takes_numbers is False)
+    if unrecognisable and text.null_count() < len(text):
+        raise CellError(
+            f"has the type {values.dtype}, but held text when the model was fitted, so no value would be "
+            "recognised reliably. Read it as text, leading zeros included"
+        )
+    return cells.without_trailing_zeros(text) if written and column.takes_numbers else text
 
 
 def _category_lists(lists: pl.Series, column: Column, untyped: bool) -> pl.Series:

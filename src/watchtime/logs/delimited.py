@@ -1,6 +1,7 @@
 """Reading a CSV file as text cells, in batches."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from watchtime.progress import logger
 
 _HEADER_LIMIT = 1 << 20
 _BLOCK_BYTES = 16 << 20
+_TOTAL = r"(?i)^((grand )?totals?|合计|总计):?$"
 
 
 class CsvFile:
@@ -23,12 +25,16 @@ class CsvFile:
         self.path = path
         with pa.input_stream(path) as stream:
             lines = stream.read(_HEADER_LIMIT).splitlines() or [b""]
+        self.names: list[str] = []
+        self._blank_rows_reported = False
+        if not any(lines):
+            return
         try:
             header = lines[0].decode("utf-8-sig")
         except UnicodeDecodeError:
             raise InputError(f"{path} is neither Parquet nor UTF-8 text. Save it as Parquet or UTF-8 CSV.") from None
-        if not header.strip():
-            raise InputError(f"{path}: the first line is empty. Put the column names on it.")
+        if not header.strip() or "\0" in header or len(header) > csv.field_size_limit():
+            raise InputError(f"{path}: the first line does not name columns. Save it as UTF-8 CSV with a header.")
         try:
             dialect = csv.Sniffer().sniff(header, delimiters=",;\t|")
         except csv.Error:
@@ -39,7 +45,6 @@ class CsvFile:
         name, count = Counter(self.names).most_common(1)[0]
         if count > 1:
             raise InputError(f"{path}: the first line names the column {name!r} {count} times. Make the names differ.")
-        self._blank_rows_reported = False
 
     def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         """The named columns as text, an empty cell as null. A line with too few or too many cells is an error."""
@@ -48,7 +53,11 @@ class CsvFile:
             reader = pyarrow.csv.open_csv(
                 self.path,
                 pyarrow.csv.ReadOptions(column_names=self.names, skip_rows=1, block_size=_BLOCK_BYTES),
-                pyarrow.csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._delimiter,
+                    newlines_in_values=True,
+                    invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+                ),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(self.names, pa.string()), null_values=[""], strings_can_be_null=True
                 ),
@@ -58,6 +67,8 @@ class CsvFile:
                 if frame.width > 1:  # spreadsheets save rows of bare delimiters below a table
                     frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
                     blank_rows += block.num_rows - frame.height
+                self._refuse_swallowed_rows(frame)
+                self._refuse_totals(frame.to_series())
                 frame = frame[list(names)]
                 yield frame.select(pl.all().str.strip_chars_start(" ")) if self._padded else frame
         except pa.ArrowInvalid as error:
@@ -69,3 +80,19 @@ class CsvFile:
         if blank_rows and not self._blank_rows_reported:
             logger.warning("%s: passed over %d lines in which every cell is empty.", self.path, blank_rows)
             self._blank_rows_reported = True
+
+    def _refuse_swallowed_rows(self, frame: pl.DataFrame) -> None:
+        """A quote that is never closed takes the lines after it into one cell, and the parser does not mind."""
+        between = re.escape(self._delimiter)
+        whole_row = rf"\n[^{between}\n]*({between}([^ {between}\n][^{between}\n]*)?){{{frame.width - 1}}}(\n|$)"
+        for cells in frame.iter_columns() if frame.width > 1 else ():
+            long = cells.filter(cells.str.len_bytes() > frame.width)
+            if len(long := long.filter(long.str.contains("\n", literal=True))) and long.str.contains(whole_row).any():
+                raise InputError(
+                    f"{self.path}: a cell of column {cells.name!r} opens a quote that takes in the rows after it. "
+                    "Close the quote, or export the file again with quoting on."
+                )
+
+    def _refuse_totals(self, labels: pl.Series) -> None:
+        if labels.tail(1).str.contains(_TOTAL).any() and (labels == labels[-1]).sum() == 1:
+            raise InputError(f"{self.path} ends with a row of totals, which is no impression. Delete that row.")

@@ -2,17 +2,24 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
+from itertools import islice
 
 import polars as pl
 import tomli_w
 
 from watchtime.errors import InputError
 from watchtime.logs.cells import CellError, to_lists, to_numbers
+from watchtime.logs.checks import LeakDetector
+from watchtime.logs.columns import list_items
 from watchtime.logs.source import Source
+from watchtime.logs.spec import SECONDS_IN, Unit
+from watchtime.progress import logger
 
 _MANY_VALUES, _FEW_INTEGERS = 1_000, 100
+_SAMPLED_PARTS, _SAMPLE_ROWS = 20, 50_000
 
-# Tried in order; within a role, the first column that matches is taken.
+# Tried in order; within a role, `_preference` picks among the columns that match.
 _SINGLE_ROLES = {
     "prediction": r"pred|^base|score|estimate|预测|预估",
     "watch_time": r"^(watch|play|view|dwell)(ed|ing)?_?(time|duration|ms|millis|sec|s$|min)"
@@ -25,10 +32,13 @@ _SINGLE_ROLES = {
     "weight": r"^(sample_?)?weight$",
 }
 _NUMERIC_ROLES = ("prediction", "watch_time", "duration", "weight")
+# Generous, since a flag that is wrongly taken for an outcome is only lost as an input.
 _OUTCOME = (
-    r"^(is_?|has_?)?(click|like|follow|comment|forward|share|hate|favou?rite|finish|complete|long_?view|skip)(e?d)?$"
+    r"(^|_|^is|^has)(click|(dis)?like|follow|comment|forward|share|hate|favou?rite|finish|complete|skip|enter|view"
+    r"|play|subscribe|download|collect|save|report|buy|purchase|convert|conversion|swipe|replay)(p?e?d)?(_|$)"
 )
-_AFTERWARDS = r"watch|play_|played|stay|dwell|finish|complet|progress|^true_"
+_AFTERWARDS = r"watch|(?<!dis)play_|played|stay|dwell|finish|complet|progress|^true_|^label"
+_AMOUNT = r"(^|_)(count|cnt|num|n|total|days|age|followers|fans|likes|views|width|height)(_|$)"
 _COMMENTS = {
     "watch_time": "the label: how long the viewer watched",
     "prediction": "the frozen model's logged prediction, to correct",
@@ -49,10 +59,7 @@ _COMMENTS = {
 
 def draft_spec(source: Source) -> str:
     """The text of a spec, with a comment on each key and a reason for each column that is left out."""
-    frame = next((frame for _, frame in source.batches()), None)
-    if frame is None:
-        raise InputError(f"{source.name} has no rows to draft a spec from. Check the export that made it.")
-    columns = {name: _typed(frame[name]) for name in frame.columns}
+    columns = {values.name: _typed(values) for values in _sample(source).iter_columns()}
     single: dict[str, str] = {}
     for role, pattern in _SINGLE_ROLES.items():
         matches = [
@@ -63,15 +70,20 @@ def draft_spec(source: Source) -> str:
             and "logit" not in name.lower()
             and (role not in _NUMERIC_ROLES or values.dtype.is_numeric())
         ]
-        if matches:  # of several times, the finest orders the rows best
-            single[role] = max(matches, key=lambda name: columns[name].n_unique()) if role == "time" else matches[0]
+        if matches:
+            single[role] = max(matches, key=lambda name: _preference(role, columns[name]))
+    for role in ("watch_time", "prediction"):
+        if role not in single:
+            logger.warning("No column looks like the %s. Name it in the spec if there is one.", role)
 
+    roles = {name: _role(name, values) for name, values in columns.items() if name not in single.values()}
     several: dict[str, list[str]] = defaultdict(list)
     left_out = []
-    for name, values in columns.items():
-        if name not in single.values():
-            role = _role(name, values)
-            several[role].append(name) if role in _COMMENTS else left_out.append(f"#   {name!r}: {role}")
+    for name, role in (roles | _leaks(single, roles, columns)).items():
+        if role in _COMMENTS:
+            several[role].append(name)
+        else:
+            left_out.append(f"#   {name!r}: {role}")
 
     lines = [
         "# Roles are guessed from names and types. Every input must be known when the video is ranked.",
@@ -87,13 +99,62 @@ def draft_spec(source: Source) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _sample(source: Source) -> pl.DataFrame:
+    """Rows from the first batch of parts that are spread over the logs, since one partition may be unlike the rest."""
+    filled = (
+        next(Source((part,)).batches(), None) for part in source.parts[:: -(-len(source.parts) // _SAMPLED_PARTS)]
+    )
+    firsts = [frame.sample(min(frame.height, _SAMPLE_ROWS), seed=0) for _, frame in filter(None, filled)]
+    if not (firsts := firsts or [frame for _, frame in islice(source.batches(), 1)]):
+        raise InputError(f"{source.name} has no rows to draft a spec from. Check the export that made it.")
+    sample = pl.concat(
+        [frame.cast({name: source.schema[name] for name in frame.columns}) for frame in firsts], how="diagonal"
+    )
+    return sample.sample(min(sample.height, _SAMPLE_ROWS), seed=0)
+
+
 def _typed(values: pl.Series) -> pl.Series:
-    for convert in (to_numbers, to_lists) if values.dtype == pl.String else ():
-        try:
-            return convert(values)
-        except CellError:
-            continue
+    if values.dtype != pl.String:
+        return values
+    with suppress(CellError):
+        return to_numbers(values)
+    with suppress(CellError):
+        lists = to_lists(values)
+        items = list_items(lists)
+        fractions = items.cast(pl.Float64, strict=False).null_count() == 0 and items.str.contains(r"\.").any()
+        return lists.cast(pl.List(pl.Float64)) if fractions else lists
     return values
+
+
+def _preference(role: str, values: pl.Series) -> tuple[int, ...]:
+    """Which of several columns suits a role best. The first wins a tie."""
+    if role == "time":  # the finest orders the rows best
+        return (values.n_unique(),)
+    if role == "prediction":  # of watch time, rather than a probability or some other score
+        telling = (r"watch|play|dwell|time", r"pred|^base")
+        return (
+            bool((values.abs() > 1).any()),
+            *(bool(re.search(each, values.name, re.IGNORECASE)) for each in telling),
+        )
+    return ()
+
+
+def _leaks(single: dict[str, str], roles: dict[str, str], columns: dict[str, pl.Series]) -> dict[str, str]:
+    """The reason to leave out each would-be input that `fit` would stop at."""
+    if "watch_time" not in single:
+        return {}
+
+    def seconds(role: str) -> pl.Series:
+        return columns[single[role]].cast(pl.Float64) * SECONDS_IN[_unit(single[role], columns)]
+
+    outcomes = {name: columns[name] for name, role in roles.items() if role == "outcomes"}
+    detect = LeakDetector(seconds("watch_time"), seconds("duration") if "duration" in single else None, outcomes)
+    inputs = [name for name, role in roles.items() if role in ("categorical", "numeric", "logits")]
+    return {name: f"a leak: {leak}" for name in inputs if _is_number(columns[name]) and (leak := detect(columns[name]))}
+
+
+def _is_number(values: pl.Series) -> bool:
+    return values.dtype.is_numeric() or values.dtype == pl.Boolean
 
 
 def _role(name: str, values: pl.Series) -> str:
@@ -103,16 +164,24 @@ def _role(name: str, values: pl.Series) -> str:
         return bool(re.search(pattern, name, re.IGNORECASE))
 
     if isinstance(values.dtype, pl.List | pl.Array):
-        return "vectors" if values.dtype.inner.is_float() else "categorical"
-    if values.dtype.is_nested() or values.dtype.is_temporal() or named(_SINGLE_ROLES["time"]):
+        if values.dtype.inner.is_float():
+            return "vectors" if to_lists(values).list.len().drop_nulls().n_unique() == 1 else "vectors of many lengths"
+        if not values.dtype.inner.is_nested():
+            return "categorical"
+    if (
+        values.dtype.is_nested()
+        or values.dtype == pl.Binary
+        or values.dtype.is_temporal()
+        or named(_SINGLE_ROLES["time"])
+    ):
         return "a time or a structure, which is no feature"
     distinct = values.drop_nulls().n_unique()
     whole = not values.dtype.is_float() or (values.drop_nans() % 1 == 0).all()
     if named("logit") and not whole:
         return "logits"
-    if named(_OUTCOME) and distinct <= 2:
+    if named(_OUTCOME) and _is_number(values) and values.cast(pl.Float64).drop_nans().is_in([0.0, 1.0]).all():
         return "outcomes"
-    if named(_SINGLE_ROLES["prediction"]):
+    if named("pred|^base(_|$)"):
         return "another prediction; correct one at a time"
     if named(_AFTERWARDS):
         return "may be known only after the impression"
@@ -126,10 +195,11 @@ def _role(name: str, values: pl.Series) -> str:
         return "differs in every row"
     if named(r"(^|_| )id$|[a-z](?-i:Id|ID)$") or (not values.dtype.is_numeric() and distinct > _MANY_VALUES):
         return "ids"
-    return "categorical" if not values.dtype.is_numeric() or (whole and distinct <= _FEW_INTEGERS) else "numeric"
+    few_codes = whole and distinct <= _FEW_INTEGERS and not named(_AMOUNT)
+    return "categorical" if few_codes or not values.dtype.is_numeric() else "numeric"
 
 
-def _unit(name: str, columns: dict[str, pl.Series]) -> str:
+def _unit(name: str, columns: dict[str, pl.Series]) -> Unit:
     if re.search(r"(_|\b)(ms|millis\w*)\b", name, re.IGNORECASE):
         return "ms"
     if re.search(r"(_|\b)min(s|utes)?\b", name, re.IGNORECASE):

@@ -14,7 +14,7 @@ from watchtime.logs.source import Source
 from watchtime.logs.spec import SECONDS_IN, Spec
 from watchtime.logs.survey import Use, settle_columns
 from watchtime.logs.times import DAY
-from watchtime.logs.window import Window
+from watchtime.logs.window import Window, fingerprints
 from watchtime.progress import track
 
 SECONDS = "~seconds"
@@ -101,8 +101,9 @@ def read_impressions(
 
 def window_of(frame: pl.DataFrame, spec: Spec) -> Window:
     """The window of some impressions."""
-    telling = [name for name in (spec.user, spec.item, spec.prediction, spec.duration) if name]
-    return Window.of(frame[TIME], frame[telling].with_columns(frame[SECONDS].cast(pl.Float32)).hash_rows())
+    ids = [frame[name] for name in (spec.user, spec.item) if name]
+    lengths = [frame[name] for name in (SECONDS, spec.prediction, spec.duration) if name]
+    return Window.of(frame[TIME], fingerprints(ids, lengths))
 
 
 def exactly(name: str) -> pl.Expr:
@@ -173,5 +174,4 @@ def _refuse_large_losses(name: str, spec: Spec, audit: Audit) -> None:
                 "So many would bias the result. Mend the column, or remove those rows yourself."
             )
     if not audit.kept:
-        reasons = "; ".join(f"{reason}: {rows:,}" for reason, rows in audit.left_out.items())
-        raise InputError(f"{name} has no row that can be used ({reasons}). Check the spec's columns and the logs.")
+        raise InputError(f"{name} has no usable row ({audit.reasons}). Check the spec's columns and the logs.")

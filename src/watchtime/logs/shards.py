@@ -17,6 +17,8 @@ from typing import Any, Self, TypeVar
 
 import polars as pl
 
+from watchtime.atomic import needing_room
+
 KEY = "~key"
 """The UInt64 column that rows are dealt by."""
 SHARD_BYTES = 96 << 20
@@ -52,12 +54,14 @@ class _Shelf:
             return
         # The oldest layout copies strings out of the buffers that a slice shares with its whole batch.
         packed = frame.write_ipc(None, compat_level=pl.CompatLevel.oldest())
-        with (self.folder / str(pile)).open("ab") as file:
+        remedy = "Large logs wait there: set TMPDIR to a disk with more room."
+        with needing_room(self.folder, remedy), (self.folder / str(pile)).open("ab") as file:
             self.piles[pile].append(file.write(packed.getbuffer()))
 
     def get(self, pile: int) -> pl.DataFrame:
         if self.folder is None:
-            return pl.concat(self.piles[pile], rechunk=True)
+            frames: list[pl.DataFrame] = self.piles[pile]
+            return pl.concat(frames, rechunk=True)
         with (self.folder / str(pile)).open("rb") as file:
             return pl.concat([pl.read_ipc(io.BytesIO(file.read(size))) for size in self.piles[pile]], rechunk=True)
 
@@ -141,7 +145,7 @@ class Shards:
 
     def collect(self) -> pl.DataFrame:
         """Every worker's rows, in memory."""
-        return pl.concat(self.team.gather(pl.concat(self)), rechunk=True)
+        return self._with_the_others(pl.concat(self))
 
     def sample(self, rows: int) -> pl.DataFrame:
         """At most about `rows` rows, drawn fairly from as few shards as it takes. All workers get the same ones."""
@@ -150,7 +154,11 @@ class Shards:
             frames.append(frame if frame.height <= wanted else frame.sample(wanted, seed=0))
             if (wanted := wanted - frames[-1].height) == 0:
                 break
-        return pl.concat(self.team.gather(pl.concat(frames)), rechunk=True)
+        return self._with_the_others(pl.concat(frames))
+
+    def _with_the_others(self, own: pl.DataFrame) -> pl.DataFrame:
+        frames: list[pl.DataFrame] = self.team.gather(own)
+        return pl.concat(frames, rechunk=True)
 
 
 def _bytes_per_row(column: pl.Series) -> float:

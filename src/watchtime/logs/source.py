@@ -1,7 +1,7 @@
 """Logs as one table, read a batch at a time, from files or from memory."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -53,7 +53,9 @@ class Source:
         constants = _partition_columns(list(files.values()))
         parts = [_with_constants(_file_part(path), row) for path, row in zip(files, constants, strict=True)]
         # Spark leaves parts with no rows, whose schema may have no columns either.
-        return cls(tuple(part for part in parts if part.schema) or tuple(parts), tuple(files))
+        if not any(part.schema for part in parts):
+            raise InputError(f"{parts[0].name} is empty. Check the export that made it.")
+        return cls(tuple(part for part in parts if part.schema), tuple(files))
 
     @property
     def name(self) -> str:
@@ -64,8 +66,24 @@ class Source:
     @cached_property
     def schema(self) -> pl.Schema:
         """Every part's columns, each with a type that holds all of its values."""
-        with _reading(self.name):
-            return pl.concat([pl.DataFrame(schema=part.schema) for part in self.parts], how="diagonal_relaxed").schema
+        return self.unify(part.schema for part in self.parts)
+
+    def unify(self, schemas: Iterable[pl.Schema]) -> pl.Schema:
+        """One schema for all parts, given one for each."""
+        types: dict[str, pl.DataType] = {}
+        for part, schema in zip(self.parts, schemas, strict=True):
+            for name, dtype in schema.items():
+                if types.setdefault(name, dtype) == dtype:
+                    continue
+                both = [pl.DataFrame(schema={name: each}) for each in (types[name], dtype)]
+                try:
+                    types[name] = pl.concat(both, how="vertical_relaxed").dtypes[0]
+                except pl.exceptions.PolarsError:
+                    raise InputError(
+                        f"{part.name}: column {name!r} has the type {dtype}, and {types[name]} in earlier files. "
+                        "Give it one type."
+                    ) from None
+        return pl.Schema(types)
 
     @cached_property
     def height(self) -> int:
@@ -74,10 +92,11 @@ class Source:
 
     def require(self, names: Iterable[str]) -> None:
         """Raise an error that names the first column missing from any part."""
-        for name in names:
-            for part in self.parts:
-                if name not in part.schema:
-                    raise InputError(f"{part.name} has no column {name!r}. {suggest(name, part.schema)}")
+        names = list(names)
+        for part in self.parts:
+            # With none of the names there, the likely cause is a title or a comment above the header.
+            headless = part.untyped and not any(name in part.schema for name in names)
+            _require(part.name, part.schema, names, " The column names must be on the first line." if headless else "")
 
     def batches(self, names: Iterable[str] | None = None) -> Iterator[tuple[Part, pl.DataFrame]]:
         """The rows in order, as they are stored, each batch with the part that it came from."""
@@ -109,15 +128,21 @@ def as_polars(table: Any, wanted: Iterable[str] | None = None) -> pl.DataFrame |
         ) from None
     except ValueError as error:
         raise InputError(f"Cannot read the table: {error}") from None
-    # With a column missing, all are kept, so that the error can suggest the nearest name.
-    names = frame.columns if wanted is None or not set(wanted := list(wanted)) <= set(frame.columns) else wanted
+    names = frame.columns if wanted is None else list(wanted)
+    _require("the table", frame.columns, names)
     columns = {}
     for name in names:
         try:
             columns[str(name)] = frame.get_column(name).to_polars()
         except (TypeError, ValueError, OverflowError) as error:
-            raise InputError(f"The table: column {name!r} mixes types ({error}). Give it one type.") from None
+            raise InputError(f"the table: column {name!r} mixes types ({error}). Give it one type.") from None
     return pl.DataFrame(columns)
+
+
+def _require(where: str, present: Collection[str], names: Iterable[str], hint: str = "") -> None:
+    for name in names:
+        if name not in present:
+            raise InputError(f"{where} has no column {name!r}. {suggest(name, map(str, present))}{hint}")
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from watchtime.errors import InputError, suggest
 Unit = Literal["s", "ms", "min"]
 SECONDS_IN: dict[Unit, float] = {"s": 1.0, "ms": 0.001, "min": 60.0}
 MAX_COLUMNS = 2_000
+_RESERVED = ("~key", "~seconds", "~shard", "~time")  # what the reader calls its own columns
 
 
 class Options(BaseModel):
@@ -109,11 +110,16 @@ class Spec(Options):
         named = self._named()
         if len(named) > MAX_COLUMNS:
             raise ValueError(f"The spec names {len(named):,} columns; the limit is {MAX_COLUMNS:,}. Use `vectors`.")
+        for name, role in named:
+            if not name or name in _RESERVED or (name[0], name[-1]) == ("^", "$"):  # polars takes that for a pattern
+                raise ValueError(f"{role} names the column {name!r}, which cannot be used. Rename it or leave it out.")
         for name, count in Counter(name for name, _ in named).items():
             if count > 1:
                 first, second, *_ = (role for other, role in named if other == name)
-                afterwards = {first, second} & {"watch_time", "outcomes"} and first != second
+                afterwards = {first, second} & {"watch_time", "outcomes"}
                 why = "It is known only after the impression, so as an input it is a leak. " if afterwards else ""
+                if first == second:
+                    raise ValueError(f"Column {name!r} is listed twice under {first}. Keep one of them.")
                 raise ValueError(f"Column {name!r} is listed under both {first} and {second}. {why}Keep one of them.")
         for name in self.vouched:
             if name not in self.roles:
@@ -139,7 +145,7 @@ class Spec(Options):
 def read_tables(path: str | Path, required: str, optional: tuple[str, ...] = ()) -> dict[str, dict[str, Any]]:
     """The tables of a spec file, which must hold `required` and may hold `optional`."""
     try:
-        tables = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+        tables = tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot read the spec {path}: {error.strerror}. `watchtime init` drafts one.") from None
     except UnicodeDecodeError:

@@ -28,7 +28,10 @@ def split_impressions(impressions: Impressions) -> Split:
     """The oldest rows train, the next tune and the newest judge. With no time column the split is random."""
     spec, shards, rows = impressions.spec, impressions.shards, impressions.audit.kept
     if rows < MIN_ROWS:
-        raise InputError(f"{impressions.name} has {rows} usable rows, too few to fit and judge. Give it more logs.")
+        lost = f" (left out: {impressions.audit.reasons})" if impressions.audit.left_out else ""
+        raise InputError(
+            f"{impressions.name} has {rows} usable rows{lost}, too few to fit and judge. Give it at least {MIN_ROWS}."
+        )
     _, tune_share, judge_share = (share / sum(spec.protocol.split) for share in spec.protocol.split)
     if spec.protocol.split == Protocol().split:
         tune_share = judge_share = min(judge_share, MAX_HELD_OUT_ROWS / rows)
@@ -39,7 +42,8 @@ def split_impressions(impressions: Impressions) -> Split:
 
     def from_position(position: int) -> pl.Expr:
         cut_time, cut_tie = order.row(max(position, 0))
-        return (time > cut_time) | ((time == cut_time) & (tie >= pl.lit(cut_tie, pl.UInt64)))
+        cut = pl.lit(cut_time, pl.Int64)
+        return (time > cut) | ((time == cut) & (tie >= pl.lit(cut_tie, pl.UInt64)))
 
     held_out, newest = from_position(order.height - judged - tuned), from_position(order.height - judged)
     later = shards.where(held_out).collect()

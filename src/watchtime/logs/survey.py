@@ -34,19 +34,24 @@ def settle_columns(source: Source, uses: Mapping[str, Use]) -> dict[str, Column]
 
 def stored_types(source: Source) -> pl.Schema:
     """The source's schema, with each CSV column as integers or floats if that loses nothing."""
-    untyped = {name for part in source.parts if part.untyped for name in part.schema}
-    fits = {name: {pl.Int64, pl.Float64} for name in untyped}
-    for _, frame in source.batches() if untyped else ():
-        for name in untyped & set(frame.columns):
-            if fits[name]:
-                text = cells.to_text(frame[name], untyped=True)
-                if not text.cast(pl.Int64, strict=False).cast(pl.String).equals(text):
-                    fits[name].discard(pl.Int64)
-                unparsed = text.cast(pl.Float64, strict=False).null_count() > text.null_count()
-                if unparsed or text.str.contains(r"^[-+]?(0\d|\d{16})").any():
-                    fits[name].discard(pl.Float64)
-    narrowed = {name: pl.Int64 if pl.Int64 in types else pl.Float64 for name, types in fits.items() if types}
-    return pl.Schema(source.schema | {name: dtype() for name, dtype in narrowed.items()})
+    written = Source(tuple(part for part in source.parts if part.untyped))
+    fits = {name: [pl.Int64(), pl.Float64()] for name in written.schema}
+    for _, frame in written.batches():
+        for values in frame.iter_columns():
+            fits[values.name] = [dtype for dtype in fits[values.name] if _loses_nothing(values, dtype)]
+    narrowed = {name: types[0] if types else pl.String() for name, types in fits.items()}
+    return source.unify(
+        pl.Schema({name: narrowed[name] for name in part.schema}) if part.untyped else part.schema
+        for part in source.parts
+    )
+
+
+def _loses_nothing(values: pl.Series, dtype: pl.DataType) -> bool:
+    text = cells.to_text(values, untyped=True)
+    numbers = text.cast(dtype, strict=False)
+    if dtype == pl.Int64:
+        return numbers.cast(pl.String).equals(text)
+    return numbers.null_count() == text.null_count() and not text.str.contains(r"^(\+|-?0\d|-?\d{16})").any()
 
 
 @dataclass

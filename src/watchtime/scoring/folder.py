@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
+from pydantic import ValidationError
 
 from watchtime.atomic import check_folder_target, new_folder
 from watchtime.errors import InputError
@@ -30,14 +31,13 @@ class ModelFolder:
     def read(cls, path: str | Path) -> Self:
         """Read a folder, refusing one that is incomplete, altered or from a newer format."""
         path = Path(path).expanduser()
-        manifest, files = _read_manifest(path), {}
-        for name, digest in manifest.files.items():
-            if Path(name).name != name or not (path / name).is_file():
-                raise InputError(f"The model {path} lacks its file {name}. {_REMEDY}")
-            files[name] = (path / name).read_bytes()
-            if _digest(files[name]) != digest:
-                raise InputError(f"{path / name} does not match its hash: it was cut short or altered. {_REMEDY}")
-        return cls(manifest, files)
+        while True:
+            manifest = _read_manifest(path)
+            try:
+                return cls(manifest, {name: _read_file(path, name, digest) for name, digest in manifest.files.items()})
+            except InputError:
+                if _read_manifest(path).files == manifest.files:  # or else a new fit replaced it while it was read
+                    raise
 
     def write(self, path: str | Path) -> None:
         """Write the folder whole or not at all, replacing nothing but an earlier model."""
@@ -66,17 +66,34 @@ def check_model_target(path: Path) -> None:
     """Refuse a destination that holds anything but a model. Call it before long work, to fail early."""
     try:
         listed = json.loads((path / MANIFEST).read_bytes())
-        own = list(listed["files"]) if "format_version" in listed else None
+        own = list(listed["files"]) if "format_version" in listed and _CHECKSUM in listed else None
     except (OSError, ValueError, KeyError, TypeError):
         own = None
     check_folder_target(path, own or (), marker="" if own is None else MANIFEST)
 
 
+def _read_file(path: Path, name: str, digest: str) -> bytes:
+    if Path(name).name != name or not (path / name).is_file():
+        raise InputError(f"The model {path} lacks its file {name}. {_REMEDY}")
+    content = _read(path / name)
+    if _digest(content) != digest:
+        raise InputError(f"{path / name} does not match its hash: it was cut short or altered. {_REMEDY}")
+    return content
+
+
+def _read(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}. Give the folder that fitting wrote.") from None
+
+
 def _read_manifest(path: Path) -> Manifest:
     if not (path / MANIFEST).is_file():
         raise InputError(f"{path} is not a saved model: it has no {MANIFEST}. Give the folder that fitting wrote.")
+    content = _read(path / MANIFEST)
     try:
-        fields = json.loads((path / MANIFEST).read_bytes())
+        fields = json.loads(content)
         version = int(fields["format_version"])
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path / MANIFEST} is not a whole model manifest. {_REMEDY}") from None
@@ -87,7 +104,10 @@ def _read_manifest(path: Path) -> Manifest:
         )
     if fields.pop(_CHECKSUM, None) != _checksum(fields):
         raise InputError(f"{path / MANIFEST} does not match its own hash: it was altered. {_REMEDY}")
-    return Manifest.model_validate(fields)
+    try:
+        return Manifest.model_validate(fields)
+    except ValidationError:
+        raise InputError(f"{path / MANIFEST} is not one that this watchtime can read. Upgrade watchtime.") from None
 
 
 def _checksum(fields: dict[str, Any]) -> str:

@@ -1,6 +1,8 @@
 """Adding scores to the user's table or files, keeping every row and cell as it was."""
 
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +11,9 @@ from polars.io.plugins import register_io_source
 
 from watchtime.atomic import check_file_target, new_file
 from watchtime.errors import InputError
-from watchtime.logs.cells import to_text
-from watchtime.logs.source import Logs, Source, as_polars, names_files
+from watchtime.logs.cells import CellError, to_text
+from watchtime.logs.columns import blaming
+from watchtime.logs.source import Logs, Part, Source, as_polars, names_files
 from watchtime.logs.survey import stored_types
 from watchtime.progress import track
 
@@ -25,25 +28,28 @@ def add_scores(logs: Logs, needed: Iterable[str], score: Score) -> Any:
         source = Source.open(logs)
         source.require(needed)
         schema = stored_types(source)
-        return pl.concat([_scored_schema(source, schema, needed, score).to_frame(), *_scored(source, schema, score)])
+        added = _added_schema(source, schema, needed, score)
+        return pl.concat([pl.DataFrame(schema=schema | added), *_scored(source, schema, added, score)])
     if isinstance(logs, pl.LazyFrame):
         return add_scores(logs.collect(), needed, score).lazy()
     frame = as_polars(logs, needed).lazy().collect() if not isinstance(logs, pl.DataFrame) else logs
     if not set(needed) <= set(frame.columns):
         Source.open(frame).require(needed)
-    added = score(frame, "the table", False)
+    columns = score(frame, "the table", False)
     if isinstance(logs, pl.DataFrame):
-        _refuse_clashes("the table", logs.columns, added)
-        return logs.hstack(added)
+        _refuse_clashes("the table", logs.columns, columns)
+        return logs.hstack(columns)
     import narwhals as nw
 
     table = nw.from_native(logs, eager_only=True)
-    _refuse_clashes("the table", table.columns, added)
-    backend = nw.get_native_namespace(table)
-    new = [
-        nw.new_series(one.name, one.to_list() if one.dtype.is_nested() else one.to_numpy(), backend=backend)
-        for one in added
-    ]
+    _refuse_clashes("the table", table.columns, columns)
+
+    def native(column: pl.Series) -> Any:
+        if table.implementation.is_pyarrow():
+            return column.to_arrow()
+        return column.to_list() if column.dtype.is_nested() else column.to_numpy(writable=True)
+
+    new = [nw.new_series(column.name, native(column), backend=table.implementation) for column in columns]
     return table.with_columns(new).to_native()
 
 
@@ -56,47 +62,78 @@ def write_scores(logs: Logs, needed: Iterable[str], score: Score, target: Path) 
     check_file_target(target, source.paths)
     source.require(needed := list(needed))
     schema = source.schema if as_csv else stored_types(source)
-    scored_schema = _scored_schema(source, schema, needed, score)
-    failures: list[BaseException] = []
+    added = _added_schema(source, schema, needed, score)
+    lists = _lists_as_text(source.name, pl.Schema(schema | added)) if as_csv else []
 
-    def batches(*_: object) -> Iterator[pl.DataFrame]:
-        try:
-            with track("Scoring", source.height) as advance:
-                for frame in _scored(source, schema, score):
-                    advance(frame.height)
-                    yield frame
-        except (InputError, KeyboardInterrupt) as error:  # polars would wrap it in an error of its own
-            failures.append(error)
+    def batches() -> Iterator[pl.DataFrame]:
+        with track("Scoring", source.height) as advance:
+            for frame in _scored(source, schema, added, score):
+                advance(frame.height)
+                yield frame
 
-    scored = register_io_source(batches, schema=scored_schema)
-    with new_file(target) as draft:
+    def sink(scored: pl.LazyFrame) -> None:
         try:
             if as_csv:
-                scored.with_columns(_lists_as_text(scored_schema)).sink_csv(draft)
+                scored.with_columns(lists).sink_csv(draft)
             else:
                 scored.sink_parquet(draft, compression="snappy")
-        except pl.exceptions.PolarsError as error:
-            raise OSError(f"Cannot write {target}: {str(error).splitlines()[0]}") from None
-        if failures:
-            raise failures[0]
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise OSError(f"Cannot write {target}: {str(error).splitlines()[0]}. Check the disk's room.") from None
+
+    with new_file(target) as draft:
+        _stream(batches(), pl.Schema(schema | added), sink)
 
 
-def _scored_schema(source: Source, schema: pl.Schema, needed: list[str], score: Score) -> pl.Schema:
+def _stream(batches: Iterator[pl.DataFrame], schema: pl.Schema, sink: Callable[[pl.LazyFrame], None]) -> None:
+    """Feed one of polars' sinks, which encodes a batch while the next is scored."""
+    failures: list[BaseException] = []
+
+    def until_failure(*_: object) -> Iterator[pl.DataFrame]:
+        try:
+            yield from takewhile(lambda _: not failures, batches)
+        except Exception as error:  # polars would wrap it in an error of its own
+            failures.append(error)
+
+    # The sink has a thread of its own, so that this one stays free to hear a signal and stop it.
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(sink, register_io_source(until_failure, schema=schema)).result()
+        except BaseException as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+def _added_schema(source: Source, schema: pl.Schema, needed: list[str], score: Score) -> pl.Schema:
     added = score(pl.DataFrame(schema={name: schema[name] for name in needed}), source.name, True)
     _refuse_clashes(source.name, schema, added)
-    return pl.Schema(schema | {column.name: column.dtype for column in added})
+    return pl.Schema({column.name: column.dtype for column in added})
 
 
-def _scored(source: Source, schema: pl.Schema, score: Score) -> Iterator[pl.DataFrame]:
+def _scored(source: Source, schema: pl.Schema, added: pl.Schema, score: Score) -> Iterator[pl.DataFrame]:
     for part, frame in source.batches():
-        kept = pl.DataFrame([_as_stored(frame, name, dtype, part.untyped) for name, dtype in schema.items()])
-        yield kept.hstack(score(frame if part.untyped else kept, part.name, part.untyped))
+        new = [column.cast(added[column.name]) for column in score(frame, part.name, part.untyped)]
+        yield pl.DataFrame([*(_as_stored(frame, name, dtype, part) for name, dtype in schema.items()), *new])
 
 
-def _as_stored(frame: pl.DataFrame, name: str, dtype: pl.DataType, untyped: bool) -> pl.Series:
+def _as_stored(frame: pl.DataFrame, name: str, dtype: pl.DataType, part: Part) -> pl.Series:
+    """One of a part's own columns, in the type that it has across all parts."""
     if name not in frame:
         return pl.Series(name, dtype=dtype).extend_constant(None, frame.height)
-    return (to_text(frame[name], untyped) if untyped and dtype != pl.String else frame[name]).cast(dtype)
+    values = frame[name]
+    if values.dtype == dtype:
+        return values
+    with blaming(part.name, name):
+        stored = (to_text(values, untyped=True) if part.untyped else values).cast(dtype)
+        if (
+            values.dtype.is_integer()
+            and dtype.is_float()
+            and not stored.cast(values.dtype, strict=False).equals(values)
+        ):
+            raise CellError(
+                "holds floats in other files, and as floats its integers would be rounded. Give it one type"
+            )
+    return stored
 
 
 def _refuse_clashes(where: str, existing: Iterable[str], added: list[pl.Series]) -> None:
@@ -106,7 +143,11 @@ def _refuse_clashes(where: str, existing: Iterable[str], added: list[pl.Series])
         )
 
 
-def _lists_as_text(schema: pl.Schema) -> list[pl.Expr]:
+def _lists_as_text(where: str, schema: pl.Schema) -> list[pl.Expr]:
+    for name, dtype in schema.items():
+        cell = dtype.inner if isinstance(dtype, pl.List | pl.Array) else dtype
+        if cell.is_nested() or cell in (pl.Binary, pl.Duration, pl.Object):
+            raise InputError(f"{where}: column {name!r} has the type {dtype}, which CSV cannot hold. Write .parquet.")
     return [
         pl.format("[{}]", pl.nth(index).cast(pl.List(pl.String)).list.join(",")).alias(name)
         for index, (name, dtype) in enumerate(schema.items())
