@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from watchtime.estimators.corrector import Corrector as Corrector
     from watchtime.estimators.loading import load as load
     from watchtime.estimators.model import Model as Model
+    from watchtime.estimators.monitor import monitor as monitor
     from watchtime.estimators.regressor import Regressor as Regressor
     from watchtime.experiments.ab import ab_test as ab_test
     from watchtime.experiments.compare import compare as compare
@@ -33,6 +34,7 @@ _HOMES = {
     "compare": "experiments.compare",
     "diagnose": "experiments.diagnosis",
     "load": "estimators.loading",
+    "monitor": "estimators.monitor",
     "simulate": "datasets.simulation",
 }
 

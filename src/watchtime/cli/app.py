@@ -19,6 +19,7 @@ from watchtime.cli.diagnose import diagnose
 from watchtime.cli.evaluate import evaluate
 from watchtime.cli.fit import fit
 from watchtime.cli.init import init
+from watchtime.cli.monitor import monitor
 from watchtime.cli.predict import predict
 from watchtime.cli.serve import serve
 from watchtime.cli.train import train
@@ -43,6 +44,7 @@ app.command()(predict)
 app.command()(evaluate)
 app.command(cls=CompareCommand)(compare)
 app.command()(serve)
+app.command()(monitor)
 app.command()(ab)
 app.add_typer(data, name="data")
 

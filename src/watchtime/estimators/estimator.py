@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import polars as pl
 
+from watchtime.analysis.drift_baseline import BASELINE, fit_baseline
 from watchtime.correction.constant import best_constant
 from watchtime.errors import InputError, suggest
 from watchtime.estimators.judging import judge, score_impressions
@@ -81,16 +82,17 @@ class Estimator(Model, ABC):
         learned = learner.learn(split.train, run.stage("judged"), split.tune)
         files = learned.pipeline.files(split.judge)
         manifest = self._manifest(impressions, learned, sizes, warm_start)
-        rows = score_impressions(Graph(files[GRAPH], manifest.inputs), self.spec, split.judge)
-        metrics = judge(rows, manifest).model_dump(mode="json")
+        graph = Graph(files[GRAPH], manifest.inputs)
+        metrics = judge(score_impressions(graph, self.spec, split.judge), manifest).model_dump(mode="json")
+        baseline = {BASELINE: fit_baseline(impressions, split.judge, graph).model_dump_json().encode()}
         if self.training.refit:
             logger.info("Learning from all %s rows with the same settings.", f"{impressions.window.rows:,}")
             decisions = learned.decisions
-            del files, learned
+            del files, learned, graph
             learned = learner.learn(impressions.shards, run.stage("final"), decisions)
             files = learned.pipeline.files(split.judge)
             manifest = self._manifest(impressions, learned, sizes, warm_start)
-        self._folder = ModelFolder(manifest.model_copy(update={"metrics": metrics}), files)
+        self._folder = ModelFolder(manifest.model_copy(update={"metrics": metrics}), files | baseline)
         self.__dict__.pop("graph", None)
         return self
 

@@ -1,0 +1,22 @@
+"""`watchtime monitor`: check a saved model's later traffic."""
+
+import typer
+
+from watchtime.cli import options
+from watchtime.cli.results import check_report_target, show
+
+
+def monitor(
+    model: options.ModelPath, logs: options.Logs, output: options.ReportOutput = None, as_json: options.Json = False
+) -> None:
+    """Check each day of logs against the model's fit window. Labels are optional.
+
+    Exits 3 on an alarm, such as a base that was rescaled, retrained or already corrected.
+    """
+    from watchtime.estimators.monitor import monitor
+
+    check_report_target(output, logs, model)
+    result = monitor(model, logs)
+    show(result, output, as_json)
+    if not result.passed:
+        raise typer.Exit(3)

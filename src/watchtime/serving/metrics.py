@@ -1,0 +1,55 @@
+"""The server's figures, for Prometheus."""
+
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from watchtime.serving.repository import Repository
+from watchtime.serving.usage import MULTIPLIER_BOUNDS
+
+_SECONDS = (0.0005, 0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
+_ROWS = {
+    "served": ("watchtime_rows", "Rows scored."),
+    "clipped": ("watchtime_clipped_rows", "Rows whose multiplier met the clip."),
+    "unchanged": ("watchtime_fallback_rows", "Rows returned as they came, for want of a positive prediction."),
+}
+
+
+class Metrics(Collector):
+    """Figures of the requests, and of the rows that each loaded version has scored."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._repository, self._registry = repository, CollectorRegistry()
+        registry = self._registry
+        self.requests = Counter("watchtime_requests", "Requests to score, by status.", ["status"], registry=registry)
+        self.latency = Histogram(
+            "watchtime_request_seconds", "Time to answer a request to score.", buckets=_SECONDS, registry=registry
+        )
+        self.strength = Gauge("watchtime_strength", "The server's strength.", registry=registry)
+        registry.register(self)
+
+    def text(self) -> bytes:
+        """Everything, in the format that Prometheus scrapes."""
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        catalogue = self._repository.catalogue
+        yield GaugeMetricFamily("watchtime_version", "The newest sound version.", int(catalogue.newest.number))
+        yield GaugeMetricFamily("watchtime_broken_versions", "Versions that fail to load.", len(catalogue.broken))
+        rows = {what: CounterMetricFamily(*naming, labels=["version"]) for what, naming in _ROWS.items()}
+        unseen = CounterMetricFamily(
+            "watchtime_unseen_rows", "Rows with a value that fitting never saw.", labels=["version", "column"]
+        )
+        multipliers = HistogramMetricFamily("watchtime_multiplier", "Each row's multiplier.", labels=["version"])
+        for number, version in catalogue.loaded.items():
+            with (usage := version.usage).lock:
+                for what, family in rows.items():
+                    family.add_metric([number], usage.rows[what])
+                for column, count in zip(usage.categories, usage.unseen.tolist(), strict=True):
+                    unseen.add_metric([number, column], count)
+                if version.has_strength:
+                    buckets = zip([*map(str, MULTIPLIER_BOUNDS), "+Inf"], usage.multipliers.cumsum(), strict=True)
+                    multipliers.add_metric([number], list(buckets), usage.multiplier_sum)
+        yield from (*rows.values(), unseen, multipliers)

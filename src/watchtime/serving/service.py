@@ -1,0 +1,187 @@
+"""The routes of the Open Inference Protocol, version 2, and the server's strength."""
+
+import asyncio
+import hmac
+import os
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
+
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from watchtime.errors import InputError
+from watchtime.progress import logger
+from watchtime.scoring import scorer
+from watchtime.serving.metrics import Metrics
+from watchtime.serving.protocol import HEADER_LENGTH, Message, read_request, write_response
+from watchtime.serving.repository import Repository
+from watchtime.serving.version import Version
+
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+
+class _NewStrength(Message):
+    strength: float
+
+
+class Service:
+    """Serves a repository's model under `name`. With a `token`, every route but the two of health asks for it."""
+
+    def __init__(self, repository: Repository, name: str, strength: float, max_body: int, token: str | None) -> None:
+        self._repository, self._name, self._max_body = repository, name, max_body
+        self._token = None if token is None else token.encode()
+        self._metrics = Metrics(repository)
+        self._metrics.strength.set_function(lambda: self._strength)
+        self._strength = self._checked(strength)
+        # ONNX Runtime lets go of the interpreter while it works, so threads use every core.
+        self._workers = ThreadPoolExecutor(os.cpu_count(), "watchtime-scoring")
+
+    def app(self) -> Starlette:
+        """The ASGI application."""
+        models = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
+        guarded = [
+            *((model, self._describe_model, ["GET"]) for model in models),
+            *((f"{model}/ready", self._model_ready, ["GET"]) for model in models),
+            ("/v2", self._describe_server, ["GET"]),
+            ("/v2/repository/index", self._list_versions, ["GET", "POST"]),
+            ("/strength", self._change_strength, ["GET", "PUT"]),
+            ("/metrics", self._scrape, ["GET"]),
+        ]
+        routes = [
+            *(
+                Route(f"{model}/infer", self._measured(self._guarded(self._infer)), methods=["POST"])
+                for model in models
+            ),
+            *(Route(path, self._guarded(endpoint), methods=methods) for path, endpoint, methods in guarded),
+            *(
+                Route(f"/v2/health/{state}", JSONResponse({state: True}), methods=["GET"])
+                for state in ("live", "ready")
+            ),
+        ]
+        return Starlette(routes=routes, exception_handlers=dict.fromkeys([404, 405], _no_such_route))
+
+    def _guarded(self, endpoint: Endpoint) -> Endpoint:
+        """Checks the token, and words refusals as the protocol does."""
+
+        async def guarded(request: Request) -> Response:
+            if self._token is not None:
+                scheme, _, token = request.headers.get("authorization", "").partition(" ")
+                if scheme.lower() != "bearer" or not hmac.compare_digest(token.encode("latin-1"), self._token):
+                    message = "This server needs its token. Send the header `Authorization: Bearer TOKEN`."
+                    return JSONResponse({"error": message}, 401, {"www-authenticate": "Bearer"})
+            try:
+                return await endpoint(request)
+            except InputError as error:
+                return JSONResponse({"error": str(error)}, 400)
+            except HTTPException as error:
+                return JSONResponse({"error": error.detail}, error.status_code)
+
+        return guarded
+
+    def _measured(self, endpoint: Endpoint) -> Endpoint:
+        async def measured(request: Request) -> Response:
+            started, status = time.perf_counter(), 500
+            try:
+                response = await endpoint(request)
+                status = response.status_code
+                return response
+            finally:
+                self._metrics.requests.labels(status).inc()
+                if status == 200:
+                    self._metrics.latency.observe(time.perf_counter() - started)
+
+        return measured
+
+    async def _infer(self, request: Request) -> Response:
+        version, body = self._version(request), await self._body(request)
+        work = (version, body, request.headers.get(HEADER_LENGTH))
+        return await asyncio.get_running_loop().run_in_executor(self._workers, self._score, *work)
+
+    def _score(self, version: Version, body: bytes, header_length: str | None) -> Response:
+        request, tensors = read_request(body, header_length)
+        strength = request.parameters.strength if request.parameters else None
+        feeds, options = version.feeds(tensors, strength, self._strength)
+        started = time.perf_counter()
+        results = version.run(feeds, options)
+        headers = {"server-timing": f"model;dur={1000 * (time.perf_counter() - started):.3f}"}
+        results = version.answer(results, [output.name for output in request.outputs or ()], tensors)
+        used = {"parameters": {"strength": options[scorer.STRENGTH][()]}} if version.has_strength else {}
+        fields = {"model_name": self._name, "model_version": version.number} | used
+        content, json_length = write_response(request, results, fields)
+        if json_length is None:
+            return Response(content, 200, headers, "application/json")
+        return Response(content, 200, headers | {HEADER_LENGTH: str(json_length)}, "application/octet-stream")
+
+    async def _describe_model(self, request: Request) -> Response:
+        versions = list(reversed(self._repository.catalogue.loaded))
+        return JSONResponse({"name": self._name, "versions": versions} | self._version(request).metadata())
+
+    async def _model_ready(self, request: Request) -> Response:
+        self._version(request)
+        return JSONResponse({"name": self._name, "ready": True})
+
+    async def _describe_server(self, _: Request) -> Response:
+        about = {"name": "watchtime", "version": metadata.version("watchtime"), "extensions": ["binary_tensor_data"]}
+        return JSONResponse(about)
+
+    async def _list_versions(self, _: Request) -> Response:
+        catalogue = self._repository.catalogue
+        return JSONResponse(
+            [
+                {"name": self._name, "version": number}
+                | {"state": "READY" if number in catalogue.loaded else "UNAVAILABLE"}
+                | {"reason": catalogue.broken.get(number, "")}
+                for number in sorted({*catalogue.loaded, *catalogue.broken}, key=int)
+            ]
+        )
+
+    async def _change_strength(self, request: Request) -> Response:
+        if request.method == "PUT":
+            self._strength = self._checked(_NewStrength.parse(await self._body(request)).strength)
+            logger.warning("The server's strength is now %g.", self._strength)
+        return JSONResponse({"strength": self._strength})
+
+    async def _scrape(self, _: Request) -> Response:
+        return Response(self._metrics.text(), media_type=CONTENT_TYPE_LATEST)
+
+    def _checked(self, strength: float) -> float:
+        if scorer.Request(strength).strength != 1 and not self._repository.catalogue.newest.has_strength:
+            raise InputError("Only a corrector has a strength, and this model is none. Leave the strength at 1.")
+        return strength
+
+    def _version(self, request: Request) -> Version:
+        catalogue, name = self._repository.catalogue, request.path_params["name"]
+        if name != self._name:
+            raise HTTPException(404, f"There is no model {name[:100]!r} here. This server's is {self._name!r}.")
+        number = request.path_params.get("version", catalogue.newest.number)
+        if number not in catalogue.loaded:
+            raise HTTPException(404, f"Version {number[:100]!r} is not loaded. Loaded: {', '.join(catalogue.loaded)}.")
+        return catalogue.loaded[number]
+
+    async def _body(self, request: Request) -> bytes:
+        if request.headers.get("content-encoding", "identity") != "identity":
+            raise HTTPException(415, "The body is compressed. Send it as it is; binary tensors keep it small.")
+        chunks, size = [], 0
+        if int(request.headers.get("content-length", 0)) <= self._max_body:
+            try:
+                async for chunk in request.stream():
+                    chunks.append(chunk)
+                    if (size := size + len(chunk)) > self._max_body:
+                        break
+                else:
+                    return b"".join(chunks)
+            except ClientDisconnect:
+                raise InputError("The connection closed before the body was whole.") from None
+        raise HTTPException(413, f"The body is over {self._max_body:,} bytes. Split it, or raise --max-body.")
+
+
+async def _no_such_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    message = f"There is no route {request.method} {request.scope['path'][:200]}. Score by POST /v2/models/NAME/infer."
+    return JSONResponse({"error": message}, error.status_code, error.headers)

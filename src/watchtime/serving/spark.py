@@ -1,0 +1,76 @@
+"""Batch scoring on Spark, through the same graph and the same code as `predict`."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from watchtime.errors import InputError
+from watchtime.estimators.loading import load
+from watchtime.estimators.model import Model
+from watchtime.scoring.folder import GRAPH, ModelFolder
+from watchtime.scoring.graph import Graph
+
+try:
+    from pyspark.sql import DataFrame
+    from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
+    from pyspark.sql.types import StructType
+except ModuleNotFoundError as error:
+    raise InputError(
+        f"Spark scoring needs {error.name}. In your clone of watchtime, run: pip install '.[spark]'"
+    ) from None
+
+_opened: dict[str, Model] = {}
+"""This process's models, by their graph's hash. Spark reuses its Python workers, so each opens a model once."""
+_MODELS_KEPT = 2
+
+
+def predict(model: Model | str | Path, logs: DataFrame, **request: Any) -> DataFrame:
+    """`logs` with the columns that `model.predict(logs, **request)` would add, computed lazily by the executors.
+
+    The model is read on the driver and broadcast, so executors need watchtime installed but no shared disk.
+    """
+    model = load(model) if isinstance(model, str | Path) else model
+    names, fields = logs.columns, logs.schema.fields
+    inputs = {column.name for column in model.manifest.inputs}
+    places = [at for at, name in enumerate(names) if name in inputs]
+    # Scoring no rows finds the new columns' types, and any mistake, before a job starts.
+    empty = pl.DataFrame(
+        pl.Series(field.name, pa.array([], to_arrow_type(field.dataType)) if field.name in inputs else [])
+        for field in {field.name: field for field in fields}.values()
+    )
+    added = from_arrow_schema(_as_arrow(model.predict(empty, **request)[:, empty.width :]).schema).fields
+
+    graph = model.folder.files[GRAPH]
+    shipped = logs.sparkSession.sparkContext.broadcast(ModelFolder(model.manifest, {GRAPH: graph}))
+    score = partial(_score, hashlib.sha256(graph).hexdigest(), shipped, {at: names[at] for at in places}, request)
+    # Spark would read a dot in a column's name as a path into a struct.
+    numbered = logs.toDF(*(f"column {at}" for at in range(len(names))))
+    scored = numbered.mapInArrow(score, StructType([*numbered.schema.fields, *added]))
+    return scored.toDF(*names, *(field.name for field in added))
+
+
+def _score(
+    digest: str, shipped: Any, inputs: dict[int, str], request: dict[str, Any], batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    if digest not in _opened:
+        if len(_opened) == _MODELS_KEPT:
+            del _opened[next(iter(_opened))]
+        _opened[digest] = model = Model(shipped.value)
+        model.graph = Graph(model.folder.files[GRAPH], model.manifest.inputs, threads=1)  # Spark gives a task one core
+    for batch in batches:
+        frame = pl.DataFrame([pl.Series(name, batch.column(at)) for at, name in inputs.items()])
+        added = _as_arrow(_opened[digest].predict(frame, **request)[:, frame.width :])
+        columns = [*batch.columns, *(column.combine_chunks() for column in added.columns)]
+        yield pa.RecordBatch.from_arrays(columns, [*batch.schema.names, *added.column_names])
+
+
+def _as_arrow(frame: pl.DataFrame) -> pa.Table:
+    """Spark has no arrays of a fixed length."""
+    table = frame.to_arrow()
+    types = [pa.list_(each.value_type) if pa.types.is_fixed_size_list(each) else each for each in table.schema.types]
+    return table.cast(pa.schema(zip(table.column_names, types, strict=True)))

@@ -1,0 +1,147 @@
+"""One loaded version of a model: what it takes and gives, and scoring a request's tensors."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from watchtime.errors import InputError, suggest
+from watchtime.logs.columns import MAX_LIST_LENGTH, MISSING_INTEGER, Column, conform
+from watchtime.logs.spec import Spec
+from watchtime.scoring.folder import GRAPH, ModelFolder
+from watchtime.scoring.graph import Arrays, Graph
+from watchtime.scoring.scorer import LEVELS, STRENGTH, THRESHOLDS, Request
+from watchtime.serving.protocol import DTYPES
+from watchtime.serving.usage import Usage
+
+MAX_ROWS = 100_000
+_MAX_FORECAST_VALUES = 2_000_000
+_DATATYPES = {"tensor(float)": "FP32", "tensor(int64)": "INT64", "tensor(string)": "BYTES", "tensor(bool)": "BOOL"}
+_OPTION_SHAPES = {STRENGTH: [1], LEVELS: [-1], THRESHOLDS: [-1]}
+
+
+class Version:
+    """A saved model of any kind, ready to score. Safe to share between threads."""
+
+    def __init__(self, number: str, path: Path) -> None:
+        """Load a model's folder and score one row, so that a version that cannot answer never serves."""
+        folder = ModelFolder.read(path)
+        manifest = folder.manifest
+        self.number = number
+        self._graph = graph = Graph(folder.files[GRAPH], manifest.inputs, threads=1)
+        self._inputs = [_describe(each) for each in graph.session.get_inputs()]
+        self._dtypes = {each["name"]: DTYPES[each["datatype"]] for each in self._inputs}
+        self._prediction = manifest.spec.get("prediction")
+        # A simple method takes few of its spec's columns, and callers should not have to know which method serves.
+        spare = () if manifest.kind == "retrieval" else Spec(**manifest.spec).roles
+        self._known = {*self._dtypes, *graph.options, *spare}
+        self._about = {"kind": manifest.kind, "method": manifest.method, "estimates": manifest.estimates}
+        self.usage = Usage(graph.categories)
+        graph.run({column.name: self._missing(column, 1) for column in graph.columns}, graph.outputs)
+
+    @property
+    def has_strength(self) -> bool:
+        """Whether this is a corrector, which can be turned down."""
+        return STRENGTH in self._graph.options
+
+    def metadata(self) -> dict[str, Any]:
+        """The protocol's description of the model. `inputs` lists only those that a request must hold."""
+        optional = [{"name": name, "datatype": "FP32", "shape": _OPTION_SHAPES[name]} for name in self._graph.options]
+        outputs = [_describe(each) for each in self._graph.session.get_outputs()]
+        described = {"inputs": self._inputs, "optional_inputs": optional, "outputs": outputs}
+        return {"platform": "onnx_onnxv1", **described, "parameters": self._about}
+
+    def feeds(self, tensors: Arrays, strength: float | None, ceiling: float) -> tuple[Arrays, Arrays]:
+        """The graph's columns and options. The strength is the request's, but no more than `ceiling`."""
+        for name in tensors.keys() - self._known:
+            raise InputError(
+                f"The model takes no input {name!r}. {suggest(name, [*self._dtypes, *self._graph.options])}"
+            )
+        for name in (name for name in self._dtypes if name not in tensors):
+            raise InputError(f"The request lacks the input {name!r}. Send it, with null where a value is missing.")
+        feeds = {column.name: self._feed(tensors[column.name], column) for column in self._graph.columns}
+        first, rows = next((name, len(values)) for name, values in feeds.items())
+        for name, values in feeds.items():
+            if len(values) != rows:
+                raise InputError(f"Input {name!r} has {len(values):,} rows and {first!r} {rows:,}. Make them equal.")
+        return feeds, self._options(tensors, strength, ceiling, rows)
+
+    def run(self, feeds: Arrays, options: Arrays) -> Arrays:
+        """Every output of the graph."""
+        return self._graph.run(feeds, self._graph.outputs, options)
+
+    def answer(self, results: Arrays, wanted: Sequence[str], tensors: Arrays) -> Arrays:
+        """The `wanted` outputs, or else all. The rows are counted as served."""
+        for name in (name for name in wanted if name not in results):
+            raise InputError(f"The model has no output {name!r}. {suggest(name, results)}")
+        self.usage.count(results)
+        if "corrected" in results and (base := tensors[self._prediction or ""]).dtype == np.float64:
+            # In the caller's own precision, as in `predict`, so that strength 0 is exact.
+            results["corrected"] = base.ravel() * results["multiplier"]
+        return {name: results[name] for name in wanted} or results
+
+    def _feed(self, values: np.ndarray, column: Column) -> np.ndarray:
+        single = not column.listed and column.kind != "vector"
+        if single:
+            shape, fits = "[rows]", values.ndim == 1 or values.shape[1:] == (1,)
+        elif column.listed:
+            shape, fits = f"[rows, at most {MAX_LIST_LENGTH}]", values.ndim == 2 and values.shape[1] <= MAX_LIST_LENGTH
+        else:
+            shape, fits = f"[rows, {column.width}]", values.shape[1:] == (column.width,)
+        if not fits:
+            raise InputError(f"Input {column.name!r} has the shape {list(values.shape)}. It must be {shape}.")
+        if len(values) > MAX_ROWS:
+            raise InputError(f"The request has {len(values):,} rows; the limit is {MAX_ROWS:,}. Split it.")
+        if not values.size:
+            return self._missing(column, len(values))
+        if values.dtype != self._dtypes[column.name]:
+            values = _converted(values, column)
+        return values.ravel() if single else values
+
+    def _missing(self, column: Column, rows: int) -> np.ndarray:
+        shape = (rows, 1) if column.listed else (rows, column.width) if column.kind == "vector" else (rows,)
+        return np.full(shape, column.missing, self._dtypes[column.name])
+
+    def _options(self, tensors: Arrays, strength: float | None, ceiling: float, rows: int) -> Arrays:
+        given = {name: _numbers(name, tensors[name]) for name in self._graph.options if name in tensors}
+        strengths = [*given.get(STRENGTH, ()), *([] if strength is None else [strength])]
+        if len(strengths) > 1:
+            raise InputError("A request has one strength. Give one number, as an input or as a parameter.")
+        asked = Request(strengths[0] if strengths else 1.0, given.get(LEVELS, ()), given.get(THRESHOLDS, ()))
+        if rows * (len(asked.quantiles) + len(asked.exceeds)) > _MAX_FORECAST_VALUES:
+            raise InputError(f"The request asks for over {_MAX_FORECAST_VALUES:,} quantiles and chances. Split it.")
+        if not self.has_strength and asked.strength != 1:
+            raise InputError("Only a corrector has a strength, and this model is none. Leave the strength out.")
+        options = {STRENGTH: min(asked.strength, ceiling), LEVELS: asked.quantiles, THRESHOLDS: [asked.exceeds]}
+        return {name: np.array(options[name], np.float32) for name in self._graph.options}
+
+
+def _describe(tensor: Any) -> dict[str, Any]:
+    shape = [size if isinstance(size, int) else -1 for size in tensor.shape]
+    return {"name": tensor.name, "datatype": _DATATYPES[tensor.type], "shape": shape}
+
+
+def _converted(values: np.ndarray, column: Column) -> np.ndarray:
+    """Values of another datatype than the graph's, by the rules that `predict` applies to a table's column."""
+    if not column.is_category and values.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return values.astype(np.float32)
+    flat = values.ravel()
+    if flat.dtype.kind == "O":
+        cells = pl.Series(column.name, flat.tolist(), pl.String)
+    else:
+        cells = pl.Series(column.name, flat.astype(np.float32) if flat.dtype == np.float16 else flat)
+    if cells.dtype == pl.Int64:
+        cells = cells.set(cells == MISSING_INTEGER, None)
+    cell = column.model_copy(update={"listed": False, "kind": column.kind if column.is_category else "number"})
+    cells = conform(cells, cell, "The request")
+    return (cells if column.is_category else cells.cast(pl.Float32)).to_numpy().reshape(values.shape)
+
+
+def _numbers(name: str, values: np.ndarray) -> list[float]:
+    if values.dtype.kind not in "fiu" or (values.ndim == 2 and len(values) > 1):
+        raise InputError(f"Input {name!r} must be one list of numbers, which all rows share.")
+    numbers: list[float] = values.astype(np.float64).ravel().tolist()
+    return numbers
