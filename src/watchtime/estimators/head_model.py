@@ -159,6 +159,8 @@ def _sized(setup: Setup, settings: HeadSettings, head: Head) -> HeadSettings:
 
     if (wanted := settings.parameters) is None:
         return settings
+    if setup.earlier:
+        raise InputError("New ids would change the sizes that `parameters` chose. Fit from scratch, or give the sizes.")
     sizes = range(settings.embedding, _MOST_GROWTH * settings.embedding)
     fitting = bisect_right(sizes[1:], wanted, key=lambda size: count(grown(size, size / settings.embedding)))
     # Embeddings grow in coarse steps, so the hidden layers make up the rest.

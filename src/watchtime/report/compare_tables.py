@@ -23,7 +23,7 @@ def sentence(results: Results) -> str:
 def main_table(results: Results) -> Table:
     """Every base under every method."""
     names = _defined(results.lines, _SHOWN)
-    rows = [
+    rows: list[list[str | Cell]] = [
         [_title(line, results), line.estimates, *(_level(line.metrics[name], name) for name in names)]
         for line in results.lines
     ]
@@ -60,7 +60,7 @@ def _changes(
     if not lines:
         return None
     names = _defined(lines, _JUDGED)
-    rows = [
+    rows: list[list[str | Cell]] = [
         [
             _title(line, results),
             *([f"{line.parameters:,}"] if parameters else []),
@@ -77,7 +77,7 @@ def _slices(base: str, slices: Sequence[Slice]) -> Table:
     def change(each: Slice, method: str, name: MeasureName) -> Cell:
         return _change(each.lines[method].metrics[name]) if method in each.lines else Cell("n/a")
 
-    rows = [
+    rows: list[list[str | Cell]] = [
         [
             f"{each.group}: {each.name}",
             f"{each.rows:,}",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +28,9 @@ class Measurer:
     ) -> None:
         self._base, self._cells, self._judged, self._ties = base, cells, judged, ties
         self._kept = slice(None) if mask is None else mask
-        arrays = {name: values[self._kept] for name, values in vars(judged).items() if isinstance(values, np.ndarray)}
+        arrays: dict[str, Any] = {
+            name: values[self._kept] for name, values in vars(judged).items() if isinstance(values, np.ndarray)
+        }
         self._panel = Panel(replace(judged, **arrays), ties)
         self._references: dict[str, dict[int, Estimates]] = {}
 

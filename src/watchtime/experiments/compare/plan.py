@@ -41,6 +41,11 @@ class Variant:
         """Whether a corrector is fitted."""
         return self.method in METHODS
 
+    @property
+    def takes(self) -> set[str]:
+        """The names of the corrector's own settings."""
+        return set(METHODS[self.method].settings_type.model_fields)
+
     def suits(self, head: str | None) -> bool:
         """Whether the base can give this. Only a head with a distribution has several decodes."""
         decodes = self.method == NONE and self.target != "auto"
@@ -114,9 +119,8 @@ class Plan:
         return Regressor(spec, head, seed=seed, **{**self.head_settings, **changes, "refit": False})
 
     def corrector(self, spec: Spec, variant: Variant, seed: int = 0) -> Corrector:
-        """A corrector, not yet fitted, with those of the shared settings that its method takes."""
-        foreign = {name for method in METHODS.values() for name in method.settings_type.model_fields}
-        foreign -= set(METHODS[variant.method].settings_type.model_fields)
+        """A corrector, not yet fitted, without those of the shared settings that are meant for another method."""
+        foreign = {name for each in self.variants if each.corrects for name in each.takes} - variant.takes
         shared = {name: value for name, value in self.corrector_settings.items() if name not in foreign}
         settings = {**shared, **variant.settings, "target": variant.target, "refit": False}
         return Corrector(spec, variant.method, seed=seed, **settings)
