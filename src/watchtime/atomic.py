@@ -29,8 +29,6 @@ def check_folder_target(target: Path, replaceable: Iterable[str], marker: str) -
     _check_writable(target)
     if not target.exists():
         return
-    if target.is_mount():
-        raise InputError(f"{target} is a mount point, which cannot be replaced. Name a folder inside it.")
     if not target.is_dir():
         raise InputError(f"{target} is a file, and the output is a folder. Choose another output name.")
     found = {path.name for path in target.iterdir()}
@@ -39,6 +37,8 @@ def check_folder_target(target: Path, replaceable: Iterable[str], marker: str) -
             f"{target} holds {foreign[0]!r}, which this command did not write and would delete. "
             "Choose another output folder, or move that away."
         )
+    if target.resolve().is_mount():
+        raise InputError(f"{target} is a mount point, which cannot be replaced. Name a folder inside it.")
 
 
 @contextmanager

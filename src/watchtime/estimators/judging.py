@@ -155,7 +155,9 @@ def _overlap(model: Model, called: str, frame: pl.DataFrame) -> tuple[bool, str 
         return False, None
     shared = window.shares_rows_with(window_of(inside, model.spec))
     overlap = f"{inside.height:,} of these {rows:,} rows overlap {called}'s fit window"
-    if shared or (shared is None and inside.height > _NEGLIGIBLE_SHARE * rows):
+    if not shared and inside.height <= _NEGLIGIBLE_SHARE * rows:  # clocks and daily cuts never agree exactly
+        return False, None
+    if shared is not False:
         return True, f"{overlap}: it {'learned' if shared else 'may have learned'} from them, {consequence}"
     if (inside[TIME] == window.last).all():  # logs cut part-way through a day or a request: no row is older
         return False, None

@@ -26,7 +26,8 @@ class CsvFile:
         with pa.input_stream(path) as stream:
             lines = stream.read(_HEADER_LIMIT).splitlines() or [b""]
         self.names: list[str] = []
-        self._blank_rows_reported = False
+        self._rows: int | None = None  # known once the whole file has been read and checked
+        self._blank_rows = 0
         if not any(lines):
             return
         try:
@@ -46,9 +47,29 @@ class CsvFile:
         if count > 1:
             raise InputError(f"{path}: the first line names the column {name!r} {count} times. Make the names differ.")
 
+    def count(self) -> int:
+        """The number of rows."""
+        return sum(frame.height for frame in self.batches(self.names[:1])) if self._rows is None else self._rows
+
     def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         """The named columns as text, an empty cell as null. A line with too few or too many cells is an error."""
-        blank_rows = 0
+        unchecked, rows, lines = self._rows is None, 0, 0
+        whole = unchecked or self._blank_rows > 0
+        for frame in self._parse(self.names if whole else names):
+            lines += frame.height
+            if whole and frame.width > 1:  # spreadsheets save rows of bare delimiters below a table
+                frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+            if unchecked:
+                self._refuse_swallowed_rows(frame)
+                self._refuse_totals(frame.to_series().alias("label"))
+            rows += frame.height
+            frame = frame[list(names)]
+            yield frame.select(pl.all().str.strip_chars_start(" ")) if self._padded else frame
+        self._rows, self._blank_rows = rows, lines - rows
+        if unchecked and self._blank_rows:
+            logger.warning("%s: passed over %d lines in which every cell is empty.", self.path, self._blank_rows)
+
+    def _parse(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
         try:
             reader = pyarrow.csv.open_csv(
                 self.path,
@@ -59,37 +80,31 @@ class CsvFile:
                     invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
                 ),
                 pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(self.names, pa.string()), null_values=[""], strings_can_be_null=True
+                    column_types=dict.fromkeys(self.names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    include_columns=list(names),
                 ),
             )
-            for block in reader:
-                frame = pl.DataFrame(block)
-                if frame.width > 1:  # spreadsheets save rows of bare delimiters below a table
-                    frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
-                    blank_rows += block.num_rows - frame.height
-                self._refuse_swallowed_rows(frame)
-                self._refuse_totals(frame.to_series())
-                frame = frame[list(names)]
-                yield frame.select(pl.all().str.strip_chars_start(" ")) if self._padded else frame
+            yield from map(pl.DataFrame, reader)
         except pa.ArrowInvalid as error:
             if "Empty CSV file" not in str(error) and "Could not skip initial" not in str(error):
                 raise InputError(
                     f"{self.path}: {str(error)[:300]}. Save it as UTF-8, with the column names on the first line "
                     "and as many cells on every other line."
                 ) from None
-        if blank_rows and not self._blank_rows_reported:
-            logger.warning("%s: passed over %d lines in which every cell is empty.", self.path, blank_rows)
-            self._blank_rows_reported = True
 
     def _refuse_swallowed_rows(self, frame: pl.DataFrame) -> None:
         """A quote that is never closed takes the lines after it into one cell, and the parser does not mind."""
         between = re.escape(self._delimiter)
         whole_row = rf"\n[^{between}\n]*({between}([^ {between}\n][^{between}\n]*)?){{{frame.width - 1}}}(\n|$)"
-        for cells in frame.iter_columns() if frame.width > 1 else ():
+        for name in frame.columns if frame.width > 1 else ():
+            cells = frame[name].alias("cell")  # polars takes some names for patterns
             long = cells.filter(cells.str.len_bytes() > frame.width)
-            if len(long := long.filter(long.str.contains("\n", literal=True))) and long.str.contains(whole_row).any():
+            broken = long.filter(long.str.contains("\n", literal=True))
+            if len(broken) and broken.str.contains(whole_row).any():
                 raise InputError(
-                    f"{self.path}: a cell of column {cells.name!r} opens a quote that takes in the rows after it. "
+                    f"{self.path}: a cell of column {name!r} opens a quote that takes in the rows after it. "
                     "Close the quote, or export the file again with quoting on."
                 )
 

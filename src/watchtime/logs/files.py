@@ -19,7 +19,7 @@ Partitions = dict[str, str | None]
 
 def find_files(patterns: Iterable[str | os.PathLike[str]]) -> dict[Path, Partitions]:
     """Each file once, in order, with the `key=value` folders that it lies in. A lone file stands for itself."""
-    names = [Path(pattern).expanduser() for pattern in patterns]
+    names = [_local(os.fspath(pattern)) for pattern in patterns]
     found: dict[Path, tuple[Path, Partitions]] = {}
     try:
         if len(names) == 1 and names[0].is_file():
@@ -37,6 +37,12 @@ def is_parquet(path: Path) -> bool:
     """Whether a file is named or marked as Parquet. Hive writes it with no suffix."""
     with path.open("rb") as file:
         return path.suffix.lower() in (".parquet", ".pq") or file.read(4) == b"PAR1"
+
+
+def _local(name: str) -> Path:
+    if not name or "://" in name:
+        raise InputError(f"{name!r} is not a path on this machine. Copy or mount the logs here, and give that path.")
+    return Path(name).expanduser()
 
 
 def _tables(given: Path) -> tuple[Path, list[Path]]:

@@ -164,7 +164,7 @@ def _file_part(path: Path) -> Part:
 
     def count() -> int:
         with _reading(str(path)):
-            return sum(frame.height for frame in file.batches(file.names[:1]))
+            return file.count()
 
     return Part(str(path), pl.Schema(dict.fromkeys(file.names, pl.String)), file.batches, count, untyped=True)
 

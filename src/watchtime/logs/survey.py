@@ -47,7 +47,7 @@ def stored_types(source: Source) -> pl.Schema:
 
 
 def _loses_nothing(values: pl.Series, dtype: pl.DataType) -> bool:
-    text = cells.to_text(values, untyped=True)
+    text = cells.to_text(values.alias("cell"), untyped=True)
     numbers = text.cast(dtype, strict=False)
     if dtype == pl.Int64:
         return numbers.cast(pl.String).equals(text)
@@ -60,6 +60,7 @@ class _Survey:
     use: Use
     integers: bool = True
     listed: bool | None = None
+    """None until a value is seen."""
     width: int = 0
     extremes: list[float] = field(default_factory=list)
 
@@ -69,10 +70,11 @@ class _Survey:
         if self.use not in ("id", "category") or any(part.untyped for part in source.parts):
             return False
         types = [part.schema[self.name] for part in source.parts]
-        if all(isinstance(dtype, pl.String | pl.Categorical | pl.Enum) for dtype in types):
-            self.integers = False
+        text = all(isinstance(dtype, pl.String | pl.Categorical | pl.Enum) for dtype in types)
+        if text or all(dtype.is_signed_integer() and dtype != pl.Int128 for dtype in types):
+            self.integers, self.listed = not text, False
             return True
-        return all(dtype.is_signed_integer() and dtype != pl.Int128 for dtype in types)
+        return False
 
     def look(self, values: pl.Series, untyped: bool) -> None:
         if values.null_count() == len(values):
@@ -112,5 +114,6 @@ class _Survey:
             if not 0 < self.width <= MAX_VECTOR_WIDTH:
                 raise CellError(f"holds vectors of {self.width} numbers. Give it 1 to {MAX_VECTOR_WIDTH:,} in each")
             return Column(name=self.name, kind="vector", width=self.width)
-        kind = "integer" if self.integers else "text"
+        # A column with no values is text, which can take whatever comes later.
+        kind = "integer" if self.integers and self.listed is not None else "text"
         return Column(name=self.name, kind=kind, listed=bool(self.listed), width=max(self.width, 1))

@@ -120,9 +120,9 @@ def _as_stored(frame: pl.DataFrame, name: str, dtype: pl.DataType, part: Part) -
     """One of a part's own columns, in the type that it has across all parts."""
     if name not in frame:
         return pl.Series(name, dtype=dtype).extend_constant(None, frame.height)
-    values = frame[name]
-    if values.dtype == dtype:
-        return values
+    if frame[name].dtype == dtype:
+        return frame[name]
+    values = frame[name].alias("cell")  # polars takes some names for patterns
     with blaming(part.name, name):
         stored = (to_text(values, untyped=True) if part.untyped else values).cast(dtype)
         if (
@@ -133,7 +133,7 @@ def _as_stored(frame: pl.DataFrame, name: str, dtype: pl.DataType, part: Part) -
             raise CellError(
                 "holds floats in other files, and as floats its integers would be rounded. Give it one type"
             )
-    return stored
+    return stored.alias(name)
 
 
 def _refuse_clashes(where: str, existing: Iterable[str], added: list[pl.Series]) -> None:
