@@ -94,7 +94,8 @@ class FrozenBase:
 
     def _fit(self, estimator: Estimator, columns: dict[str, Column], split: Split) -> Model:
         window = Window(rows=sum(split.train.heights()) + split.tune.height + split.judge.height)
-        return estimator.fit_split(replace(self.rows.impressions, columns=columns, window=window), split, self.run)
+        impressions = replace(self.rows.impressions, columns=columns, shards=split.train, window=window)
+        return estimator.fit_split(impressions, split, self.run)
 
     def _decode(self, model: Model, decode: str = "auto") -> Scores:
         judge = self.rows.split.judge
