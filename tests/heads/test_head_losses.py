@@ -209,6 +209,8 @@ def test_ziln(plays, scale):
 def test_hazard(plays, scale, terms):
     head = heads.Hazard(duration_terms=terms).fit(*plays)
     edges, values = bins_of(head, plays[0])
+    own_bin = np.searchsorted(edges, plays[0].numpy())
+    ranks = np.bincount(own_bin, (stats.rankdata(plays[0]) - 0.5) / len(own_bin)) / np.bincount(own_bin)
 
     def reference(z, y, d):
         alive, squared_error, masses = 1.0, 0.0, []
@@ -219,6 +221,7 @@ def test_hazard(plays, scale, terms):
             alive *= goes_on
             squared_error += np.sqrt((values[k + 1] - values[k]) / scale) * (alive - (y > edge)) ** 2
         masses.append(alive)
-        return squared_error - 0.3 * np.log(masses[sum(y > edges)]), masses @ values
+        rank_error = masses @ ranks - ranks[sum(y > edges)]
+        return squared_error + 8 * rank_error**2 - 0.3 * np.log(masses[sum(y > edges)]), masses @ values
 
     check(head, reference)

@@ -27,10 +27,13 @@ def best_constant(rows: Batch, judged_by: JudgedBy) -> float:
     return float(seconds @ weight / (base @ weight))
 
 
-def resolve_target(target: Target, rows: Batch) -> str:
-    """For "auto", whichever of the mean and the median is nearer the base's own scale."""
+def resolve_target(target: Target, setup: Setup) -> str:
+    """For "auto", whichever of the mean and the median is nearer the base's own scale, unless that is decided."""
     if target != "auto":
         return target
+    if "target" in setup.decided:
+        return str(setup.decided["target"])
+    rows = setup.sample
     return min(("mean", "median"), key=lambda name: abs(math.log(max(best_constant(rows, JUDGED_BY[name]), 1e-9))))
 
 
@@ -44,14 +47,14 @@ class Constant(Method):
 
     def __init__(self, setup: Setup, settings: CorrectionSettings) -> None:
         super().__init__(setup, settings)
-        self._target = resolve_target(settings.target, setup.sample)
+        self.estimates = resolve_target(settings.target, setup)
+        self.judged_by = JUDGED_BY[self.estimates]
         self.register_buffer("factor", torch.tensor(1.0))
 
     def choose(self, tune: Batch) -> Choices:
-        return {"target": self._target}
+        return {"target": self.estimates}
 
     def settle(self, choices: Choices, sample: Batch) -> None:
-        self.estimates, self.judged_by = choices["target"], JUDGED_BY[choices["target"]]
         self.factor.fill_(1.0 if self.estimates == "rank" else best_constant(sample, self.judged_by))
 
     def multiplier(self, batch: Batch) -> Tensor:

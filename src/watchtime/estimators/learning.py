@@ -15,8 +15,8 @@ from watchtime.estimators.pipeline import Pipeline
 from watchtime.estimators.warm_start import Earlier
 from watchtime.features.impressions import FeatureChoice, ImpressionEncoder, labels_of
 from watchtime.features.inputs import Batch, Inputs
-from watchtime.features.statistics import FOLDS, IdStatistics
-from watchtime.logs.impressions import SECONDS, TIME, Impressions
+from watchtime.features.statistics import FOLDS, MOST_IDS, IdStatistics
+from watchtime.logs.impressions import SECONDS, TIME, Impressions, exactly
 from watchtime.logs.shards import KEY, Shards
 from watchtime.logs.spec import Options
 from watchtime.training.feed import Feed, in_chunks
@@ -24,7 +24,9 @@ from watchtime.training.loop import Schedule, seeded, train
 from watchtime.training.predictor import Choices, Predictor, Setup
 from watchtime.training.run import Run
 
-_SAMPLE_ROWS = 300_000
+_SAMPLE_ROWS, _SLICE_ROWS = 300_000, 32_768
+_FOLD = "~fold"
+_RUN_LENGTH = 4
 
 
 class TrainingSettings(Options):
@@ -68,7 +70,10 @@ class Learner:
         with seeded(run.seed):
             pipeline, feed, sample, prepare = self._prepare(rows)
             count = sum(run.team.gather(sum(feed.sizes)))
-            setup = Setup(pipeline.encoder, sample, count, self.earlier.state("predictor") if self.earlier else {})
+            state, decided = (self.earlier.state("predictor"), self.earlier.choices) if self.earlier else ({}, {})
+            setup = Setup(
+                pipeline.encoder, sample, count, state, guide.choices if isinstance(guide, Decisions) else decided
+            )
             pipeline.predictor = predictor = self.build(setup)
         if self.earlier:
             self.earlier.restore(predictor, pipeline)
@@ -81,11 +86,13 @@ class Learner:
         else:
             tune, user = prepare(pipeline.inputs.encode(guide)), self.impressions.spec.user
             if user:
-                tune["user"] = torch.tensor(group_codes(guide[user]))
+                tune["group"] = torch.tensor(group_codes(guide[user]))
             validate = None if schedule.anneal else partial(predictor.tuning_loss, tune)
             epochs = train(predictor, feed, schedule, run, validate)
             choices = predictor.choose(tune)
         predictor.settle(choices, sample)
+        if pipeline.statistics is not None:
+            pipeline.statistics.forget_folds()
         return Learned(pipeline.eval(), sample, Decisions(epochs, choices))
 
     def _schedule(self, predictor: Predictor, rows: int) -> Schedule:
@@ -99,41 +106,55 @@ class Learner:
         """The fixed part of the pipeline, the training rows, a sample of them, and a way to prepare other rows."""
         spec, earlier = self.impressions.spec, self.earlier
         columns = [self.impressions.columns[name] for name in self.features.input_names(spec)]
-        inputs = Inputs.fit(rows, columns, spec.id_columns, earlier.vocabularies if earlier else None)
-        encoded = rows.map(inputs.encode)
-        sample = encoded.sample(_SAMPLE_ROWS)
+        ids = len(spec.id_columns) if self.features.statistics else 0
+        inputs = Inputs.fit(rows, columns, spec.id_columns, earlier and earlier.vocabularies, ids and MOST_IDS // ids)
+        sample = rows.sample(_SAMPLE_ROWS)
         if not (sample[SECONDS] > 0).any():
             raise InputError(
                 f"{self.impressions.name}: column {spec.watch_time!r} is 0 in all the rows to train on. "
                 "Check that the spec names the right column."
             )
-        pipeline = Pipeline(spec, inputs, ImpressionEncoder(spec, inputs, self.features, inputs.pack(sample)))
-        if earlier:
-            pipeline.encoder.load_state_dict(earlier.state("encoder"))
-        mean_weight = float(sample[spec.weight].to_numpy().mean()) if spec.weight else 1.0
-        fold_of = _folds(sample)
+        fold = _fold(sample).alias(_FOLD)
+        paired = self.features.pairs and spec.user is not None
 
-        def prepare(frame: pl.DataFrame, training: bool = False) -> Batch:
-            packed = inputs.pack(frame) | ({"fold": fold_of(frame)} if training else {})
-            return in_chunks(pipeline.features, packed) | labels_of(frame, spec, mean_weight)
+        def encode(frame: pl.DataFrame) -> pl.DataFrame:
+            encoded = inputs.encode(frame.with_columns(fold).drop(TIME, KEY))
+            return encoded.sort(exactly(str(spec.user)), _FOLD, maintain_order=True) if paired else encoded
+
+        encoded, sample = rows.map(encode), encode(sample)
+        encoder = ImpressionEncoder(spec, inputs, self.features, inputs.pack(sample))
+        if earlier:
+            encoder.load_state_dict(earlier.state("encoder"))
+        pipeline = Pipeline(spec, inputs, encoder)
+        mean_weight = float(sample[spec.weight].to_numpy().mean()) if spec.weight else 1.0
+
+        def packed(frame: pl.DataFrame) -> Batch:
+            return inputs.pack(frame) | ({"fold": frame[_FOLD].to_torch().long()} if _FOLD in frame else {})
+
+        def prepare(frame: pl.DataFrame) -> Batch:
+            raw = packed(frame)
+            # A pair must share a fold: across folds, each row's statistics hold the other's label.
+            group = {"group": raw["codes"][:, 0] * FOLDS + raw["fold"]} if paired and "fold" in raw else {}
+            return in_chunks(pipeline.features, raw) | labels_of(frame, spec, mean_weight) | group
 
         def for_statistics(frame: pl.DataFrame) -> Batch:
-            packed = inputs.pack(frame) | {"fold": fold_of(frame)}
-            return packed | in_chunks(pipeline.encoder, packed) | labels_of(frame, spec, mean_weight)
+            raw = packed(frame)
+            batch = encoder.numbers(raw)
+            return raw | batch | {"context": encoder.context(batch)} | labels_of(frame, spec, mean_weight)
 
-        if self.features.statistics and spec.id_columns:
-            statistics = IdStatistics(inputs, spec.id_columns, for_statistics(sample))
+        if ids:
+            pipeline.statistics = statistics = IdStatistics(inputs, ids, for_statistics(sample))
             if earlier:
                 earlier.restore_statistics(statistics, inputs)
-            statistics.accumulate(lambda: map(for_statistics, encoded), rows.team)
-            pipeline.statistics = statistics
-        return pipeline, Feed.of(encoded, partial(prepare, training=True)), prepare(sample, training=True), prepare
+            slices = (part for frame in encoded for part in frame.iter_slices(_SLICE_ROWS))
+            statistics.add_rows(map(for_statistics, slices), rows.team)
+        return pipeline, Feed.of(encoded, prepare, _RUN_LENGTH if paired else 1), prepare(sample), prepare
 
 
-def _folds(sample: pl.DataFrame) -> Callable[[pl.DataFrame], torch.Tensor]:
+def _fold(sample: pl.DataFrame) -> pl.Expr:
     """Blocks of time, so that a row's statistics miss its whole sitting, as they will when serving; else random."""
     levels = np.arange(1, FOLDS) / FOLDS
     edges = [] if sample[TIME].null_count() else np.unique(np.quantile(sample[TIME].to_numpy(), levels, method="lower"))
     if len(edges) < 2:
-        return lambda frame: torch.tensor((frame[KEY].hash(4) % FOLDS).cast(pl.Int64).to_numpy())
-    return lambda frame: torch.tensor(np.searchsorted(edges, frame[TIME].to_numpy()))
+        return (pl.col(KEY).hash(4) % FOLDS).cast(pl.Int8)
+    return pl.sum_horizontal(pl.col(TIME) > int(edge) for edge in edges).cast(pl.Int8)

@@ -44,7 +44,7 @@ class Pipeline(nn.Module):
         """The predictor's inputs. With "fold" among `packed`, statistics leave that fold's rows out."""
         batch = self.encoder(packed)
         if self.statistics is not None:
-            batch["statistics"] = self.statistics(packed | batch)
+            batch["statistics"] = self.statistics(packed)
         return dict(batch)
 
     def forward(self, packed: Batch) -> Batch:

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+import numpy as np
 import torch
 from safetensors.torch import load
 from torch import Tensor, nn
@@ -16,7 +17,7 @@ from watchtime.features.vocabulary import Vocabulary
 from watchtime.scoring.folder import WEIGHTS
 from watchtime.training.loop import Schedule
 
-_LEARNING_RATE_SHARE = 0.2
+_LEARNING_RATE_SHARE, _MOST_EPOCHS = 0.2, 2
 
 
 class Earlier:
@@ -24,6 +25,7 @@ class Earlier:
 
     def __init__(self, model: Model, features: FeatureChoice) -> None:
         self._model, self._features = model, features
+        self.choices = model.manifest.chosen
         self._state = load(model.folder.files[WEIGHTS])
 
     @cached_property
@@ -42,7 +44,8 @@ class Earlier:
 
     def gentler(self, schedule: Schedule) -> Schedule:
         """A schedule that adds to what is known, and does not start over."""
-        return schedule.model_copy(update={"learning_rate": schedule.learning_rate * _LEARNING_RATE_SHARE})
+        rate = schedule.learning_rate * _LEARNING_RATE_SHARE
+        return schedule.model_copy(update={"learning_rate": rate, "epochs": min(schedule.epochs, _MOST_EPOCHS)})
 
     def restore(self, predictor: nn.Module, pipeline: Pipeline) -> None:
         """Load its weights. A value that newly earns an embedding starts from the fallback that served it."""
@@ -59,9 +62,7 @@ class Earlier:
 
     def restore_statistics(self, statistics: IdStatistics, inputs: Inputs) -> None:
         """Load its statistics, for the new rows to add to."""
-        codes, known = self._earlier_codes(inputs)
-        state = self.state("statistics")
-        statistics.load_state_dict(state | {"sums": state["sums"][codes] * known[:, None]})
+        statistics.carry_over(self.state("statistics"), *self._earlier_codes(inputs))
 
     @cached_property
     def _inputs(self) -> Inputs:
@@ -71,7 +72,7 @@ class Earlier:
         """For each code of `inputs`, the earlier code of the same value, and whether the value was known then."""
         codes, known = [torch.zeros(1, dtype=torch.int64)], [torch.ones(1, dtype=torch.bool)]
         for name, offset in self._inputs.offsets.items():
-            own = torch.arange(len(inputs.vocabularies[name]))
-            known.append(own < len(self.vocabularies[name]))
-            codes.append(offset + own * known[-1])
+            own = torch.tensor(np.r_[0, self.vocabularies[name].codes(inputs.vocabularies[name].table["value"])])
+            known.append(own > 0)
+            codes.append(offset + own)
         return torch.cat(codes), torch.cat(known)

@@ -13,6 +13,7 @@ from watchtime.logs.impressions import SECONDS
 from watchtime.logs.spec import SECONDS_IN, Spec
 
 _LARGEST_LOGIT = 20.0
+_MOST_CONTEXTS = 6
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class FeatureChoice:
     category_count: int | None = 3
     id_count: int | None = 3
     statistics: bool = False
+    pairs: bool = False
+    """Whether batches should hold neighbouring rows of one user, marked by a common "group"."""
 
     def input_names(self, spec: Spec) -> list[str]:
         """The columns that the graph will take."""
@@ -60,6 +63,7 @@ class ImpressionEncoder(nn.Module):
             "numeric_positions": [position[name] for name in spec.numeric if name in position],
         }.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.int64), persistent=False)
+        self._lengths = (self._base[0] is not None) + (self._duration[0] is not None)
         self.logit_count = len(self.logit_positions)
 
         _, dense, side = self._unscaled(sample)
@@ -68,11 +72,22 @@ class ImpressionEncoder(nn.Module):
 
     def forward(self, packed: Batch) -> Batch:
         """The tensors that the class's description lists."""
+        return self.numbers(packed) | self.slots(packed)
+
+    def numbers(self, packed: Batch) -> Batch:
+        """The same without the slots."""
         batch, dense, side = self._unscaled(packed)
         batch["dense"] = torch.cat([self.dense_scaler(dense), self.dense_scaler.missing(dense)], 1)
         if self.side_scaler is not None:
             batch["side"] = self.side_scaler(side)
-        return batch | self.slots(packed)
+        return batch
+
+    def context(self, batch: Batch) -> Tensor:
+        """The few most telling numbers [N, C] of encoded rows, starting with the prediction or else the duration."""
+        dense = batch["dense"][:, : batch["dense"].shape[1] // 2]
+        logs, numeric = dense[:, self._lengths :].tensor_split([max(2 * self._lengths - 1, 1)], 1)
+        logits = [batch["side"][:, : self.logit_count]] if self.logit_count else []
+        return torch.cat([logs, *logits, numeric], 1)[:, :_MOST_CONTEXTS]
 
     def _unscaled(self, packed: Batch) -> tuple[Batch, Tensor, Tensor | None]:
         rows = next(iter(packed.values()))[:, 0]

@@ -43,10 +43,11 @@ class Inputs:
         columns: Iterable[Column],
         ids: Iterable[str] = (),
         earlier: Mapping[str, Vocabulary] | None = None,
+        most_ids: int | None = None,
     ) -> Self:
-        """Learn the vocabularies of `columns`, of which `ids` are ids, by growing any `earlier` ones."""
+        """Learn the vocabularies of `columns`, of which `ids` are ids, as `fit_vocabularies` does."""
         columns = list(columns)
-        vocabularies = fit_vocabularies(shards, columns, ids, earlier)
+        vocabularies = fit_vocabularies(shards, columns, ids, earlier, most_ids)
         columns = [one.holding(vocabularies[one.name].table["value"]) if one.is_category else one for one in columns]
         return cls(tuple(columns), vocabularies)
 

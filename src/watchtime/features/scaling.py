@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 _LIMIT = 6.0
 _LARGEST = 1e30
+_LINEAR_SPREADS = 4.0  # values within this many interquartile ranges are hardly compressed
 
 
 def is_known(values: Tensor) -> Tensor:
@@ -49,6 +50,6 @@ def _fit_column(values: np.ndarray) -> tuple[float, float, float, float]:
     if len(values) == 0 or np.ptp(values) == 0:
         return 0.0, 0.0, 0.0, 0.0  # nothing was learned about other values, so they must not move the output
     low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
-    gain = 1 / ((high - low) or values.std())
+    gain = 1 / (_LINEAR_SPREADS * ((high - low) or values.std()))
     compressed = _compress(torch.from_numpy((values - median) * gain))
     return median, gain, float(compressed.mean()), 1 / float(compressed.std())

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from watchtime.errors import InputError
 from watchtime.logs.columns import Column, list_items
 from watchtime.logs.shards import Shards
+from watchtime.progress import logger
 
 MAX_VALUES = 20_000_000
 _DIRECT_TABLE_SLACK = 8
+_SMALL_PILE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -63,36 +65,48 @@ class Vocabulary:
 
 
 def fit_vocabularies(
-    shards: Shards, columns: Iterable[Column], ids: Iterable[str] = (), earlier: Mapping[str, Vocabulary] | None = None
+    shards: Shards,
+    columns: Iterable[Column],
+    ids: Iterable[str] = (),
+    earlier: Mapping[str, Vocabulary] | None = None,
+    most_ids: int | None = None,
 ) -> dict[str, Vocabulary]:
     """Count each category column's values in one pass. Values of `earlier` vocabularies keep their codes.
 
     A missing category is a value like any other, since its absence may say something. A missing id is not.
+    An id column with more than `most_ids` values keeps the commonest, with new codes.
     """
     categories, ids = [column for column in columns if column.is_category], set(ids)
-
-    def count(frame: pl.DataFrame) -> list[pl.DataFrame]:
-        tables = []
+    piles: dict[str, list[pl.DataFrame]] = {column.name: [] for column in categories}
+    for frame in shards if categories else ():
         for column in categories:
             values = (list_items(frame[column.name]) if column.listed else frame[column.name]).alias("value")
-            table = values.value_counts().cast({"count": pl.Int64})
+            table, pile = values.value_counts().cast({"count": pl.Int64}), piles[column.name]
             unwanted = column.listed or column.name in ids
-            tables.append(table.filter(pl.col("value") != pl.lit(column.missing)) if unwanted else table)
-        return tables
-
-    def merge(left: list[pl.DataFrame], right: list[pl.DataFrame]) -> list[pl.DataFrame]:
-        return [_add_counts(column, *pair) for column, *pair in zip(categories, left, right, strict=True)]
+            pile.append(table.filter(pl.col("value") != pl.lit(column.missing)) if unwanted else table)
+            # Merging only when the pile has doubled keeps the work linear in the rows.
+            if sum(map(len, pile)) > 2 * max(len(pile[0]), _SMALL_PILE):
+                pile[:] = [_add_counts(column, pile)]
 
     vocabularies = {}
-    for column, table in zip(categories, shards.reduce(count, merge), strict=True):
-        table = table.sort("count", "value", descending=[True, False])
+    for column in categories:
+        table = _commonest_first(_add_counts(column, shards.team.gather(pl.concat(piles.pop(column.name)))))
         if earlier:
-            table = _add_counts(column, earlier[column.name].table, table, keep_order=True)
+            table = _add_counts(column, [earlier[column.name].table, table], keep_order=True)
+        if most_ids and column.name in ids and table.height > most_ids:
+            logger.info(
+                "Column %r has %s ids; the commonest %s are kept.", column.name, f"{table.height:,}", f"{most_ids:,}"
+            )
+            table = _commonest_first(table)[:most_ids]
         vocabularies[column.name] = Vocabulary(table.rechunk())
     return vocabularies
 
 
-def _add_counts(column: Column, *tables: pl.DataFrame, keep_order: bool = False) -> pl.DataFrame:
+def _commonest_first(table: pl.DataFrame) -> pl.DataFrame:
+    return table.sort("count", "value", descending=[True, False])
+
+
+def _add_counts(column: Column, tables: list[pl.DataFrame], keep_order: bool = False) -> pl.DataFrame:
     table = pl.concat(tables).group_by("value", maintain_order=keep_order).agg(pl.col("count").sum())
     if table.height > MAX_VALUES:
         raise InputError(

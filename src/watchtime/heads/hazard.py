@@ -25,11 +25,14 @@ class Hazard(DistributionHead):
 
     Survival is the running product, so it never rises. Viewers leave when the video ends, so the network also
     gives one term for each zone of edge / duration, which is added to the logits of the edges in that zone.
-    The loss is the squared error of the survival curve plus `likelihood_weight` x the negative log-likelihood.
+    The loss adds the negative log-likelihood and the squared errors of the survival curve and of the rank score.
+    All three are proper, so their weights change only what is learned first.
 
     Args:
         bins: At most this many bins, at label quantiles.
-        likelihood_weight: The weight of the likelihood beside the squared error.
+        likelihood_weight: The weight of the likelihood.
+        curve_weight: The weight of the curve's error, which serves the mean.
+        rank_weight: The weight of the rank score's error, which serves the order.
         duration_terms: Whether to add the zones' terms.
     """
 
@@ -37,10 +40,20 @@ class Hazard(DistributionHead):
     edge_ticks: Tensor
     zone_of_tick: Tensor
 
-    def __init__(self, *, bins: int = 40, likelihood_weight: float = 0.3, duration_terms: bool = True) -> None:
+    def __init__(
+        self,
+        *,
+        bins: int = 40,
+        likelihood_weight: float = 0.3,
+        curve_weight: float = 1.0,
+        rank_weight: float = 8.0,
+        duration_terms: bool = True,
+    ) -> None:
         super().__init__("edge_weights", "edge_ticks", "zone_of_tick")
         self.max_bins = options.whole("bins", bins, 2)
         self.likelihood_weight = options.non_negative("likelihood_weight", likelihood_weight)
+        self.curve_weight = options.non_negative("curve_weight", curve_weight)
+        self.rank_weight = options.non_negative("rank_weight", rank_weight)
         self.duration_terms = options.flag("duration_terms", duration_terms)
         self.bins = Bins()
 
@@ -65,15 +78,27 @@ class Hazard(DistributionHead):
         return z[:, :-_ZONES] + (z[:, -_ZONES:] @ self.zone_of_tick).gather(1, ticks.long())
 
     def _row_loss(self, z: Tensor, seconds: Tensor, duration: Tensor) -> Tensor:
+        return self._loss_and_rank_error(z, seconds, duration)[0]
+
+    def row_losses(self, out: Tensor, seconds: Tensor, duration: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's loss [N], and the error [N] of its rank score, for callers that add a loss on pairs of rows."""
+        z, length = self._prepare(out, duration)
+        return self._loss_and_rank_error(z, seconds, length)
+
+    def _loss_and_rank_error(self, z: Tensor, seconds: Tensor, duration: Tensor) -> tuple[Tensor, Tensor]:
         logits = self._logits(z, duration)
         log_survival = F.logsigmoid(logits).cumsum(1)
         passed = self.bins.passed(seconds)
-        squared_error = F.mse_loss(log_survival.exp(), passed, reduction="none") @ self.edge_weights
+        error = log_survival.exp() - passed
+        rank_error = error @ self.bins.ranks[0].diff()
+        squared_error = self.rank_weight * rank_error.square()
+        if self.curve_weight:
+            squared_error = squared_error + self.curve_weight * (error.square() @ self.edge_weights)
         # Leaving at an edge is as likely as passing it, divided by the odds of passing it.
         own_bin = passed.sum(1, keepdim=True).long()
         edge = own_bin.clamp_max(logits.shape[1] - 1)
         log_likelihood = log_survival.gather(1, edge) - logits.gather(1, edge) * (own_bin == edge)
-        return squared_error - self.likelihood_weight * log_likelihood[:, 0]
+        return squared_error - self.likelihood_weight * log_likelihood[:, 0], rank_error
 
     def _distribution(self, z: Tensor, duration: Tensor) -> Binned:
         # Spelled out, because ONNX Runtime's softplus is several times slower and its logsigmoid loses the tails.

@@ -31,6 +31,8 @@ class Request:
     internals: bool = False
 
     def __post_init__(self) -> None:
+        for name in ("quantiles", "exceeds"):  # a bare number or an array will do
+            object.__setattr__(self, name, np.atleast_1d(getattr(self, name)).tolist())
         if not 0 <= self.strength <= 1:
             raise InputError(f"The strength is {self.strength}. Choose one from 0 (the base) to 1 (fully corrected).")
         if not all(0 < level < 1 for level in self.quantiles):

@@ -34,6 +34,8 @@ class Setup:
     """How many training rows there are."""
     earlier: Mapping[str, Tensor] = field(default_factory=dict)
     """For a warm start, the earlier model's state."""
+    decided: Choices = field(default_factory=dict)
+    """The choices of the judged model, for the final fit; or else those of a warm start."""
 
     def fit(self, name: str, part: Part, *data: Tensor) -> Part:
         """Fit the model's attribute `name` to `data`. A warm start restores it instead, since layers depend on it."""

@@ -1,0 +1,45 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import watchtime as wt
+
+
+def test_a_refresh_learns_new_ids_and_gains_on_later_rows(spec, logs, later_logs, saved_corrector):
+    earlier, (new_day, test) = wt.load(saved_corrector), (later_logs[:2_500], later_logs[2_600:])
+    refreshed = wt.Corrector(spec, target="mean").fit(pl.concat([logs, new_day]), warm_start=earlier)
+
+    assert refreshed.manifest.audit.left_out == {"not later than the warm start's window": logs.height}
+    assert refreshed.manifest.window.rows == logs.height + new_day.height
+    newcomers = new_day.filter(~pl.col("video_id").is_in(logs["video_id"].implode()))
+    for model, unseen in ((earlier, True), (refreshed, False)):
+        flags = model.graph.run(model.graph.feeds(newcomers), ["unseen"])["unseen"]
+        assert set(flags[:, model.graph.categories.index("video_id")]) == {unseen}
+
+    def error(model):
+        return wt.metrics.tweedie_deviance(test["true_mean"], model.predict(test)["corrected"])
+
+    assert error(refreshed) < min(error(earlier), error(wt.Corrector(spec, target="mean").fit(new_day)))
+    assert refreshed.evaluate(test, against=earlier).evaluation.reference == "incumbent"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda spec, **settings: wt.Corrector(spec, "dadf", epochs=1, refit=False, **settings),
+        lambda spec, **settings: wt.Regressor(spec, "cread", hidden=(16,), epochs=1, refit=False, **settings),
+    ],
+    ids=["dadf", "head"],
+)
+def test_growing_the_vocabularies_changes_no_score_by_itself(make, spec, logs):
+    earlier = make(spec).fit(logs[:2_000])
+    unmoved = make(spec, learning_rate=1e-12).fit(logs[2_000:4_000], warm_start=earlier)
+    before, after = (model.predict(logs[2_000:])[:, -1] for model in (earlier, unmoved))
+    np.testing.assert_allclose(after, before, rtol=1e-4)
+
+
+def test_a_warm_start_of_another_kind_is_refused(spec, later_logs, corrector):
+    with pytest.raises(wt.InputError, match="method is 'distribution', and this fit's is 'dadf'"):
+        wt.Corrector(spec, "dadf").fit(later_logs, warm_start=corrector)
+    with pytest.raises(wt.InputError, match="warm start's ids"):
+        wt.Corrector(spec.model_copy(update={"ids": ()}), target="mean").fit(later_logs, warm_start=corrector)
