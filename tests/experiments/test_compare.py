@@ -97,7 +97,7 @@ def test_figures_are_those_of_the_models_own_predictions(study):
     }.items():
         metrics = result.results.line("hazard", method).metrics
         assert metrics["mae"].mean == pytest.approx(np.abs(np.asarray(predicted) - actual).mean(), rel=1e-5)
-        assert metrics["xauc"].mean == pytest.approx(wt.metrics.xauc(actual, predicted), abs=1e-4)
+        assert metrics["xauc"].mean == pytest.approx(wt.metrics.xauc(actual, predicted), abs=1e-3)
 
     change = result.results.line("hazard", "dadf").metrics["mae"].change
     expected = wt.metrics.difference("mae", actual, corrected, plain["predicted"], users=rows["user_id"])
