@@ -144,7 +144,7 @@ class Checker:
         checks = {}
         for name, found in saved.model.measure(rows).items():
             if usual := saved.usual.get(name):
-                variance = usual.variance["day" if whole else "hours"] + error_variance(found)
+                variance = usual.variance(found, "day" if whole else "hours")
                 checks[name] = Check.around(found.value - usual.value, 0.0, _HARMLESS[name], variance)
         if "imprint" in checks:  # only towards 1 does it mean anything
             checks["imprint"] = checks["imprint"].model_copy(update={"low": None})

@@ -33,10 +33,12 @@ def raise_alarms(days: Sequence[Day]) -> list[Alarm]:
 def _of_base(day: Day) -> Iterator[tuple[str, str]]:
     """The one likeliest reading of the three statistics."""
     failed = {name: check.value for name, check in day.scores.items() if check.fails}
-    level = day.scores["level"].value if day.scores else 0.0
+    if not failed:
+        return
+    level, limit = day.scores["level"].value, day.scores["level"].high or 0.0
     moved = f"like for like, its scores are {abs(math.expm1(level)):.1%} {'higher' if level > 0 else 'lower'}"
     corrected = day.corrected_level or 0.0
-    as_corrected = abs(level - corrected) <= max(0.04, abs(corrected) / 4)
+    as_corrected = abs(level - corrected) <= limit / 2 + abs(corrected) / 4
     if "imprint" in failed and as_corrected:
         yield (
             "already corrected",
@@ -50,7 +52,7 @@ def _of_base(day: Day) -> Iterator[tuple[str, str]]:
             f"The base looks retrained: {moved}, and their scatter around its old pattern has changed by {scatter}. "
             + _SWITCH_OFF,
         )
-    elif failed:
+    else:
         # A correction that is nearly one factor leaves no imprint but that factor.
         twice = as_corrected and "imprint" not in day.scores
         doubt = f" That is the corrector's own factor, so it may be already corrected. {_LOG_THE_BASE}" if twice else ""

@@ -1,7 +1,7 @@
 """The figures that are saved with a model, for `monitor` to compare later days with. They are all aggregates."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import polars as pl
@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from watchtime.analysis.drift_features import OTHER, Binning, Bins, moved_share
 from watchtime.analysis.drift_scores import ScoreModel, Scores, Statistic
 from watchtime.analysis.results import Result
+from watchtime.errors import InputError
 from watchtime.logs.impressions import NO_BASE, TIME, Impressions
 from watchtime.logs.shards import KEY
 from watchtime.logs.spec import Spec
 from watchtime.logs.times import DAY
 from watchtime.metrics.intervals import Estimate
+from watchtime.scoring.folder import ModelFolder
 from watchtime.scoring.graph import Arrays, Graph
 
 BASELINE = "baseline.json"
@@ -38,10 +40,15 @@ class Feature(Result):
 
 
 class Usual(Result):
-    """A statistic's value in the fit window, and the variance to expect around it beyond a later day's own error."""
+    """A statistic in the fit window, with two variances: of its `error`, and `between` the window's days or hours."""
 
     value: float
-    variance: dict[Span, float]
+    error: float
+    between: dict[Span, float]
+
+    def variance(self, later: Estimate, span: Span) -> float:
+        """The variance of a later estimate around this one. The same users return, so their errors do not add up."""
+        return self.between[span] + max(self.error, error_variance(later))
 
 
 class ScoreBaseline(Result):
@@ -61,9 +68,21 @@ class Baseline(Result):
     clipped: float
     unchanged: float
 
+    @classmethod
+    def of(cls, folder: ModelFolder) -> Self:
+        """The baseline that was saved with a model."""
+        if BASELINE not in folder.files:
+            raise InputError(f"The model has no {BASELINE}, which only correctors and trained heads are saved with.")
+        return cls.model_validate_json(folder.files[BASELINE])
 
-def fit_baseline(impressions: Impressions, held_out: pl.DataFrame, graph: Graph) -> Baseline:
-    """The baseline of a fit, where `graph` has not learned from `held_out`."""
+
+def fit_baseline(
+    impressions: Impressions, held_out: pl.DataFrame, graph: Graph, warm_start: ModelFolder | None = None
+) -> Baseline:
+    """The baseline of a fit, where `graph` has not learned from `held_out`.
+
+    A refresh on a day or two cannot see how days differ, so it keeps what its `warm_start` saw.
+    """
     spec, sample = impressions.spec, impressions.shards.sample(_SAMPLE_ROWS)
     held_out = held_out.sample(min(held_out.height, _SCORED_ROWS), seed=0)
     outputs = graph_outputs(graph, held_out)
@@ -72,16 +91,21 @@ def fit_baseline(impressions: Impressions, held_out: pl.DataFrame, graph: Graph)
     bins = bins_of(spec, binnings, sample)
     times = sample[TIME].fill_null(0).to_numpy()
     days = [rows for rows in _periods(times, DAY) if is_whole_day(times[rows])]
+    earlier = Baseline.of(warm_start) if warm_start and len(days) < _FEWEST_DAYS else None
+    drifted = {each.binning.column.name: each.largest_drift for each in earlier.features} if earlier else {}
 
     features = []
     for binning, each in zip(binnings, bins, strict=True):
         shares = binning.shares(each)
         drifts = [moved_share(shares, binning.shares(each[rows])) for rows in days]
-        largest = max(drifts) if len(days) >= _FEWEST_DAYS else None
+        largest = max(drifts) if len(days) >= _FEWEST_DAYS else drifted.get(binning.column.name)
         features.append(Feature(binning=binning, shares=shares.tolist(), largest_drift=largest))
     scores = None
     if spec.prediction:
         scores = _fit_scores(impressions, binnings, sample, bins, held_out, outputs["multiplier"])
+    if scores and earlier and earlier.scores:
+        for name in scores.usual.keys() & earlier.scores.usual.keys():
+            scores.usual[name] = scores.usual[name].model_copy(update={"between": earlier.scores.usual[name].between})
     return Baseline(
         features=features,
         scores=scores,
@@ -167,19 +191,19 @@ def _fit_scores(
     parts = {span: [model.measure(others[each]) for each in _periods(times, size)] for span, size in _SPANS.items()}
     usual = {}
     for name, whole in model.measure(others).items():
-        variance = {span: _variance(whole, [part[name] for part in parts[span] if name in part]) for span in parts}
-        variance["hours"] = max(variance.values())
-        usual[name] = Usual(value=whole.value, variance=variance)
+        between = {span: _between(whole, [part[name] for part in parts[span] if name in part]) for span in parts}
+        between["hours"] = max(between.values())
+        usual[name] = Usual(value=whole.value, error=error_variance(whole), between=between)
     return ScoreBaseline(item=item, model=model, usual=usual)
 
 
-def _variance(whole: Estimate, parts: list[Estimate]) -> float:
-    """How the parts vary around the whole beyond their sampling error, plus the whole's own error."""
+def _between(whole: Estimate, parts: list[Estimate]) -> float:
+    """How the parts vary around the whole beyond their sampling error."""
     if len(parts) < 2:
-        return error_variance(whole)
+        return 0.0
     excess = [(part.value - whole.value) ** 2 - error_variance(part) for part in parts]
     between = float(np.average(excess, weights=[part.mass.sum() for part in parts]))
-    return max(between, 0.0) * len(parts) / (len(parts) - 1) + error_variance(whole)
+    return max(between, 0.0) * len(parts) / (len(parts) - 1)
 
 
 def _learning(frame: pl.DataFrame) -> NDArray[np.bool_]:

@@ -107,4 +107,4 @@ class ScoreModel(Result):
         return float(np.average(self.correction(rows.bins), weights=self._expected_distance(rows) ** -2))
 
     def _expected_distance(self, rows: Scores) -> Floats:
-        return self.distance(rows.bins).clip(min=self.distance.mean / 2) + _LEAST_SCATTER
+        return np.maximum(self.distance(rows.bins), self.distance.mean / 2) + _LEAST_SCATTER

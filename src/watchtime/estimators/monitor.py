@@ -11,7 +11,7 @@ import polars as pl
 
 from watchtime.analysis.drift import Checker, Day
 from watchtime.analysis.drift_alarms import Alarm, raise_alarms
-from watchtime.analysis.drift_baseline import BASELINE, FEWEST_ROWS, Baseline, graph_outputs, is_whole_day
+from watchtime.analysis.drift_baseline import FEWEST_ROWS, Baseline, graph_outputs, is_whole_day
 from watchtime.analysis.evaluation import Evaluation
 from watchtime.errors import InputError
 from watchtime.estimators.judging import unscored
@@ -73,10 +73,8 @@ def monitor(model: Model | str | Path, logs: Logs) -> Monitoring:
     column they are checked as one day. Of a day with more than 200,000 rows, a random sample of that many is checked.
     """
     folder = ModelFolder.read(model) if isinstance(model, str | Path) else model.folder
-    if BASELINE not in folder.files:
-        raise InputError(f"The model has no {BASELINE}. Only correctors and trained heads can be monitored.")
+    baseline, manifest = Baseline.of(folder), folder.manifest
     model = model if isinstance(model, Model) else Model(folder)
-    baseline, manifest = Baseline.model_validate_json(folder.files[BASELINE]), folder.manifest
     source = Source.open(logs, model.spec.roles)
     spec, columns = _columns(model, baseline, source)
     checker = Checker(spec, baseline, Evaluation.model_validate(manifest.metrics))

@@ -37,12 +37,11 @@ def monitor_text(days: Sequence[Day], alarms: Sequence[Alarm], context: Context)
 def _verdict(days: Sequence[Day], alarms: Sequence[Alarm]) -> str:
     if not alarms:
         return f"Quiet: no alarm in {len(days)} day{'s' if len(days) > 1 else ''} of logs."
-    others = f" {len(alarms) - 1} more below." if len(alarms) > 1 else ""
-    return f"Alarm: {_dated(alarms[0])}{others}"
+    return f"Alarm: {_dated(alarms[0])}"
 
 
 def _with_alarms(context: Context, alarms: Sequence[Alarm]) -> Context:
-    return replace(context, notes=[*map(_dated, alarms[1:]), *context.notes])
+    return replace(context, notes=[*(f"Also an alarm: {_dated(alarm)}" for alarm in alarms[1:]), *context.notes])
 
 
 def _dated(alarm: Alarm) -> str:
@@ -60,7 +59,7 @@ def _day_table(days: Sequence[Day], alarms: Sequence[Alarm]) -> Table:
         "clipped": lambda day: _cell(day.clipped, ".1%"),
         "unchanged": lambda day: _cell(day.unchanged, ".1%"),
         _gain_name(days): _gain_cell,
-        "predicted / actual": lambda day: _cell(day.accuracy and day.accuracy.total_ratio, ".2f"),
+        "predicted / actual": lambda day: _cell(day.accuracy.total_ratio if day.accuracy else None, ".2f"),
     }
     cells = {name: found for name, cell in columns.items() if any(found := [cell(day) for day in days])}
     alarmed = {day for alarm in alarms for day in alarm.days}
@@ -83,21 +82,21 @@ def _gain_name(days: Sequence[Day]) -> str:
 
 
 def _gain_cell(day: Day) -> Cell | None:
-    return day.accuracy and Cell(day.accuracy.gain.amount(), outcome=day.accuracy.gain.outcome)
+    return Cell(day.accuracy.gain.amount(), outcome=day.accuracy.gain.outcome) if day.accuracy else None
 
 
 def _column_table(days: Sequence[Day]) -> Table | None:
     kinds = ("drift", "missing", "out_of_range")
     rows = [
         [
-            name,
+            Cell(name),
             _worst([day.unseen.get(name) for day in days]),
             *(_worst([getattr(day.features.get(name), kind, None) for day in days]) for kind in kinds),
         ]
         for name in days[0].unseen | days[0].features
     ]
     note = (
-        "Shares of rows, with the figure at fitting beside them. Drift is the share that would have to change value "
+        "Shares of rows, with the figure at fitting in brackets. Drift is the share that would have to change value "
         "to give the fit window's mix; it is taken from whole days, if there are any."
     )
     return (
@@ -111,8 +110,8 @@ def _worst(checks: Sequence[Check | None]) -> Cell:
     worst = max(
         filter(None, checks), key=lambda check: (check.fails, check.high is not None, check.value), default=None
     )
-    return Cell("") if worst is None else Cell(f"{worst.value:.1%}", f"{worst.usual:.1%}", -worst.fails)
+    return Cell("") if worst is None else Cell(f"{worst.value:.1%} ({worst.usual:.1%})", outcome=-worst.fails)
 
 
 def _cell(check: Check | None, spec: str, shown: Callable[[float], float] = float) -> Cell | None:
-    return check and Cell(format(shown(check.value), spec), outcome=-check.fails)
+    return Cell(format(shown(check.value), spec), outcome=-check.fails) if check else None

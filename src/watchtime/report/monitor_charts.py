@@ -9,6 +9,7 @@ from watchtime.analysis.drift_scores import Statistic
 from watchtime.report.figures import BLUE, RED, Chart, chart
 
 _DATES_SHOWN = 6
+_Shown = Callable[[np.ndarray], np.ndarray]
 
 
 def day_charts(days: Sequence[Day]) -> list[Chart]:
@@ -18,7 +19,7 @@ def day_charts(days: Sequence[Day]) -> list[Chart]:
         return [day.scores.get(name) for day in days]
 
     totals = [day.accuracy.total_ratio if day.accuracy else None for day in days]
-    wanted = [
+    wanted: list[tuple[str, str, list[Check | None], _Shown]] = [
         ("The base's scores, like for like", "change since fitting (%)", scores("level"), lambda x: 100 * np.expm1(x)),
         ("Their scatter around the old pattern", "change since fitting (%)", scores("scatter"), lambda x: 100 * x),
         ("The correction's imprint on them", "1 is already corrected", scores("imprint"), np.asarray),
@@ -27,9 +28,7 @@ def day_charts(days: Sequence[Day]) -> list[Chart]:
     return [_chart(days, title, label, checks, shown) for title, label, checks, shown in wanted if any(checks)]
 
 
-def _chart(
-    days: Sequence[Day], title: str, label: str, checks: list[Check | None], shown: Callable[[np.ndarray], np.ndarray]
-) -> Chart:
+def _chart(days: Sequence[Day], title: str, label: str, checks: list[Check | None], shown: _Shown) -> Chart:
     figures = [(check.value, check.low, check.high) if check else (None,) * 3 for check in checks]
     value, low, high = shown(np.array(figures, float)).T
     places, failed = np.arange(len(days)), np.array([bool(check and check.fails) for check in checks])

@@ -1,0 +1,162 @@
+"""The server's latency on loopback, at rest and through version swaps: python -m benchmarks.serving"""
+
+import argparse
+import json
+import re
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event
+from typing import NamedTuple
+
+import numpy as np
+import tritonclient.http as triton
+from tritonclient.utils import np_to_triton_dtype
+
+import watchtime as wt
+from watchtime.datasets.simulation import SPEC
+from watchtime.scoring.folder import GRAPH, ModelFolder
+
+CANDIDATES, SWAPS, CLIENTS = 500, 20, 4
+HEADER_LENGTH = "Inference-Header-Content-Length"
+
+
+class Call(NamedTuple):
+    """One request as its client saw it. `version` is None if it failed."""
+
+    version: int | None = None
+    right: bool = False
+    total_ms: float = np.nan
+    model_ms: float = np.nan
+
+
+class Client:
+    """Sends one ready-made request again and again, and checks each answer against the version that it names."""
+
+    def __init__(self, address, feeds, expected, binary):
+        self.connection, self.expected = HTTPConnection(address, timeout=20), expected
+        self.connection.connect()
+        self.connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        inputs = [
+            triton.InferInput(name, list(values.shape), np_to_triton_dtype(values.dtype)).set_data_from_numpy(
+                values, binary
+            )
+            for name, values in feeds.items()
+        ]
+        outputs = [triton.InferRequestedOutput("corrected", binary)]
+        self.body, length = triton.InferenceServerClient.generate_request_body(inputs, outputs)
+        self.headers = {HEADER_LENGTH: length} if binary else {}
+
+    def call(self):
+        started = time.perf_counter()
+        try:
+            self.connection.request("POST", "/v2/models/bench/infer", self.body, self.headers)
+            response = self.connection.getresponse()
+            body = response.read()
+        except (OSError, HTTPException):
+            self.connection.close()
+            return Call()
+        total_ms = 1000 * (time.perf_counter() - started)
+        if response.status != 200:
+            return Call()
+        answer = triton.InferResult.from_response_body(body, header_length=response.headers[HEADER_LENGTH])
+        version = int(answer.get_response()["model_version"])
+        right = np.array_equal(answer.as_numpy("corrected"), self.expected[version % 2])
+        return Call(version, right, total_ms, float(response.headers["Server-Timing"].partition("=")[2]))
+
+
+@contextmanager
+def server(folder):
+    command = [sys.executable, "-m", "watchtime", "serve", folder, "--name", "bench", "--port", "0", "--poll", "0.1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield re.search(r"http://(\S+)", process.stderr.readline())[1]
+        finally:
+            process.terminate()
+
+
+def wait_for(address, version, state):
+    deadline = time.monotonic() + 20
+    while time.monotonic() < deadline:
+        time.sleep(0.1)
+        with closing(HTTPConnection(address)) as connection:
+            connection.request("GET", "/v2/repository/index")
+            states = {each["version"]: each["state"] for each in json.load(connection.getresponse())}
+        if states.get(str(version)) == state:
+            return
+    raise SystemExit(f"Version {version} never became {state}.")
+
+
+def through_swaps(address, clients, folder, models, pause):
+    """Every call that `clients` make while new versions arrive. The one in the middle is corrupt."""
+    done = Event()
+
+    def keep_calling(client):
+        return list(iter(lambda: None if done.is_set() else client.call(), None))
+
+    with ThreadPoolExecutor(len(clients)) as pool:
+        results = pool.map(keep_calling, clients)
+        try:
+            for version in range(2, SWAPS + 3):
+                saved, corrupt = models[version % 2].folder, version == SWAPS // 2
+                files = {**saved.files, GRAPH: saved.files[GRAPH][:1000]} if corrupt else saved.files
+                ModelFolder(saved.manifest, files).write(folder / str(version))
+                wait_for(address, version, "UNAVAILABLE" if corrupt else "READY")
+                time.sleep(pause)
+        finally:
+            done.set()
+    return [call for calls in results for call in calls]
+
+
+def row(name, calls):
+    total, model = (np.array([getattr(call, field) for call in calls]) for field in ("total_ms", "model_ms"))
+    failed, mixed = (
+        sum(call.version is None for call in calls),
+        sum(bool(call.version and not call.right) for call in calls),
+    )
+    p50, p99 = np.nanpercentile(total, [50, 99])
+    versions = len({call.version for call in calls} - {None})
+    print(
+        f"| {name} | {len(calls):,} | {versions} | {failed} | {mixed} | {p50:.2f} ms | {p99:.2f} ms "
+        f"| {np.nanmedian(model):.2f} ms | {np.nanmedian(1 - model / total):.0%} |"
+    )
+    return not failed and not mixed
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--requests", type=int, default=1000, help="for each timing at rest")
+    parser.add_argument("--pause", type=float, default=0.3, help="seconds between swaps")
+    options = parser.parse_args()
+    logs = wt.simulate(40_000 + CANDIDATES)
+    models = [wt.Corrector(SPEC, target=target, refit=False).fit(logs[:-CANDIDATES]) for target in ("mean", "median")]
+    rows = logs[-CANDIDATES:]
+    feeds, expected = models[0].graph.feeds(rows), [model.predict(rows)["corrected"].to_numpy() for model in models]
+
+    with TemporaryDirectory() as scratch:
+        models[1].folder.write((folder := Path(scratch)) / "1")
+        with server(folder) as address:
+            print(f"{CANDIDATES} candidates of {len(feeds)} columns a request, through the default corrector.\n")
+            print(
+                "| load | requests | versions seen | failed | mixed | p50 | p99 | in the graph, p50 | HTTP overhead |"
+            )
+            print("|---" * 9 + "|")
+            sound = []
+            for name, binary in (("binary", True), ("JSON", False)):
+                client = Client(address, feeds, expected, binary)
+                sound.append(row(f"1 client, {name}", [client.call() for _ in range(options.requests)]))
+            clients = [Client(address, feeds, expected, binary=at % 2 == 0) for at in range(CLIENTS)]
+            calls = through_swaps(address, clients, folder, models, options.pause)
+            sound.append(row(f"{CLIENTS} clients of both kinds, {SWAPS} swaps and a corrupt version", calls))
+    print("\nHTTP overhead is all of a client's wait outside the graph: the socket, parsing, checks and any queue.")
+    raise SystemExit(not all(sound))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+import shutil
+import sys
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from pyspark.sql import SparkSession
+
+from watchtime import InputError
+from watchtime.serving.spark import predict
+
+pytestmark = pytest.mark.skipif(not shutil.which("java"), reason="java is not on PATH")
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("spark")
+    settings = {
+        "spark.master": "local[1]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.local.dir": str(folder),
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "16",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",  # starts in half the time
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        with SparkSession.builder.config(map=settings).getOrCreate() as session:
+            yield session
+
+
+def on_spark(spark, rows):
+    return spark.createDataFrame(rows.to_arrow(compat_level=pl.CompatLevel.oldest()))
+
+
+def test_a_corrector_scores_as_predict_does(spark, corrector, saved_corrector, rows):
+    request = {"strength": 0.5, "quantiles": [0.9], "finish": True}
+    scored = predict(saved_corrector, on_spark(spark, rows), **request)
+    assert_frame_equal(pl.DataFrame(scored.toArrow()), corrector.predict(rows, **request))
+
+
+def test_big_ids_text_lists_and_dotted_names_pass_through_a_head(spark, head, head_rows):
+    scored = predict(head, on_spark(spark, head_rows), internals=True)
+    expected = head.predict(head_rows, internals=True).with_columns(pl.selectors.array().arr.to_list())
+    assert_frame_equal(pl.DataFrame(scored.toArrow()), expected)
+
+
+def test_mistakes_are_refused_before_any_job_starts(spark, corrector, rows):
+    logs = on_spark(spark, rows)
+    with pytest.raises(InputError, match="no column 'duration'"):
+        predict(corrector, logs.drop("duration"))
+    with pytest.raises(InputError, match="already has a column 'corrected'"):
+        predict(corrector, logs.withColumnRenamed("true_mean", "corrected"))
+    with pytest.raises(InputError, match="strength is 2"):
+        predict(corrector, logs, strength=2)
