@@ -11,6 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from tritonclient.utils import np_to_triton_dtype
 
 import watchtime as wt
+from watchtime.datasets.funnel import Funnel
+from watchtime.estimators.retriever import Retriever
 from watchtime.serving.server import Server
 
 BIG = 2**53
@@ -38,6 +40,14 @@ def head(spec, logs):
 def saved_head(head, tmp_path_factory):
     head.folder.write(folder := tmp_path_factory.mktemp("saved") / "head")
     return folder
+
+
+@pytest.fixture(scope="session")
+def retrieval():
+    """A retrieval model, and pairs for it to score."""
+    funnel = Funnel(users=50, items=100, requests=200, candidates=100, uniform=8)
+    model = Retriever(funnel.spec, "binary", epochs=1).fit(funnel.logs["exposed"])
+    return model, funnel.logs["test"]
 
 
 def with_gaps(rows):

@@ -107,6 +107,14 @@ def test_a_head_with_lists_vectors_and_ids_past_2_to_the_53(serving, head, saved
         assert running.call("PUT", "/strength", {"strength": 0})[0] == 400
 
 
+def test_a_retrieval_model(serving, retrieval, tmp_path):
+    model, pairs = retrieval
+    model.folder.write(tmp_path / "towers")
+    with serving(tmp_path / "towers") as running:
+        np.testing.assert_array_equal(running.infer(model, pairs).as_numpy("score"), model.predict(pairs)["score"])
+        assert running.metrics()["watchtime_rows_total", "1"] == len(pairs)
+
+
 def test_strength_by_input_by_parameter_and_for_the_whole_server(serving, saved_corrector, corrector, rows):
     half, precise = (
         corrector.predict(rows, strength=0.5)["corrected"],

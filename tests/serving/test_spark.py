@@ -49,6 +49,12 @@ def test_big_ids_text_lists_and_dotted_names_pass_through_a_head(spark, head, he
     assert_frame_equal(pl.DataFrame(scored.toArrow()), expected)
 
 
+def test_a_retrieval_model_scores_pairs(spark, retrieval):
+    model, pairs = retrieval
+    pairs = pairs.with_columns(pl.selectors.array().arr.to_list())
+    assert_frame_equal(pl.DataFrame(predict(model, on_spark(spark, pairs)).toArrow()), model.predict(pairs))
+
+
 def test_mistakes_are_refused_before_any_job_starts(spark, corrector, rows):
     logs = on_spark(spark, rows)
     with pytest.raises(InputError, match="no column 'duration'"):

@@ -42,8 +42,8 @@ def _of_base(day: Day) -> Iterator[tuple[str, str]]:
     if "imprint" in failed and as_corrected:
         yield (
             "already corrected",
-            "The logged base looks already corrected: its scores have moved as the corrector would move them. "
-            f"{_LOG_THE_BASE} If instead the base was retrained, fit again.",
+            "The logged base looks already corrected, or retrained to that effect: its scores have moved as the "
+            f"corrector would move them. {_LOG_THE_BASE} If it was retrained, set the strength to 0 and fit again.",
         )
     elif failed.keys() - {"level"}:
         scatter = f"{day.scores['scatter'].value:+.0%}"

@@ -12,8 +12,9 @@ import pyarrow as pa
 from watchtime.errors import InputError
 from watchtime.estimators.loading import load
 from watchtime.estimators.model import Model
+from watchtime.estimators.retriever_model import RetrievalModel
 from watchtime.scoring.folder import GRAPH, ModelFolder
-from watchtime.scoring.graph import Graph
+from watchtime.scoring.graph import CHUNK_ROWS
 
 try:
     from pyspark.sql import DataFrame
@@ -24,12 +25,12 @@ except ModuleNotFoundError as error:
         f"Spark scoring needs {error.name}. In your clone of watchtime, run: pip install '.[spark]'"
     ) from None
 
-_opened: dict[str, Model] = {}
+_opened: dict[str, Model | RetrievalModel] = {}
 """This process's models, by their graph's hash. Spark reuses its Python workers, so each opens a model once."""
 _MODELS_KEPT = 2
 
 
-def predict(model: Model | str | Path, logs: DataFrame, **request: Any) -> DataFrame:
+def predict(model: Model | RetrievalModel | str | Path, logs: DataFrame, **request: Any) -> DataFrame:
     """`logs` with the columns that `model.predict(logs, **request)` would add, computed lazily by the executors.
 
     The model is read on the driver and broadcast, so executors need watchtime installed but no shared disk.
@@ -60,9 +61,10 @@ def _score(
     if digest not in _opened:
         if len(_opened) == _MODELS_KEPT:
             del _opened[next(iter(_opened))]
-        _opened[digest] = model = Model(shipped.value)
-        model.graph = Graph(model.folder.files[GRAPH], model.manifest.inputs, threads=1)  # Spark gives a task one core
-    for batch in batches:
+        folder = shipped.value
+        _opened[digest] = RetrievalModel(folder) if folder.manifest.kind == "retrieval" else Model(folder)
+    # Spark gives a task one core, and a graph starts threads only for more than a chunk.
+    for batch in (whole.slice(at, CHUNK_ROWS) for whole in batches for at in range(0, len(whole), CHUNK_ROWS)):
         frame = pl.DataFrame([pl.Series(name, batch.column(at)) for at, name in inputs.items()])
         added = _as_arrow(_opened[digest].predict(frame, **request)[:, frame.width :])
         columns = [*batch.columns, *(column.combine_chunks() for column in added.columns)]
