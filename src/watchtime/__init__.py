@@ -17,10 +17,14 @@ if TYPE_CHECKING:
     from watchtime.estimators.model import Model as Model
     from watchtime.estimators.monitor import monitor as monitor
     from watchtime.estimators.regressor import Regressor as Regressor
+    from watchtime.estimators.retriever import Retriever as Retriever
     from watchtime.experiments.ab import ab_test as ab_test
     from watchtime.experiments.compare import compare as compare
     from watchtime.experiments.diagnosis import diagnose as diagnose
+    from watchtime.experiments.retrieval import compare_retrieval as compare_retrieval
+    from watchtime.experiments.retrieval import diagnose_retrieval as diagnose_retrieval
     from watchtime.logs.spec import Spec as Spec
+    from watchtime.retrieval.spec import RetrievalSpec as RetrievalSpec
 
 _PACKAGES = ("heads", "metrics")
 _HOMES = {
@@ -28,11 +32,15 @@ _HOMES = {
     "InputError": "errors",
     "Model": "estimators.model",
     "Regressor": "estimators.regressor",
+    "RetrievalSpec": "retrieval.spec",
+    "Retriever": "estimators.retriever",
     "Spec": "logs.spec",
     "TrainingError": "errors",
     "ab_test": "experiments.ab",
     "compare": "experiments.compare",
+    "compare_retrieval": "experiments.retrieval",
     "diagnose": "experiments.diagnosis",
+    "diagnose_retrieval": "experiments.retrieval",
     "load": "estimators.loading",
     "monitor": "estimators.monitor",
     "simulate": "datasets.simulation",

@@ -21,6 +21,7 @@ from watchtime.cli.fit import fit
 from watchtime.cli.init import init
 from watchtime.cli.monitor import monitor
 from watchtime.cli.predict import predict
+from watchtime.cli.retrieval import retrieval
 from watchtime.cli.serve import serve
 from watchtime.cli.train import train
 from watchtime.errors import InputError, TrainingError
@@ -47,6 +48,7 @@ app.command()(serve)
 app.command()(monitor)
 app.command()(ab)
 app.add_typer(data, name="data")
+app.add_typer(retrieval, name="retrieval")
 
 
 def main() -> None:

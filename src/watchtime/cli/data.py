@@ -65,3 +65,38 @@ def wechat21(output: Output, source: Copy = None, protocol: Protocol = "time") -
     from watchtime.datasets import wechat
 
     print(wechat.wechat21().write(output, source, protocol))
+
+
+@data.command()
+def coat(
+    output: Output,
+    source: Copy = None,
+    cache: Cache = None,
+    seed: Annotated[int, typer.Option(min=0, help="Splits the random ratings into uniform and test.")] = 0,
+) -> None:
+    """Coat, as a funnel: self-selected and random ratings, and a ranker trained on the first."""
+    from watchtime.datasets.coat import CREDIT, write_coat
+
+    write_coat(output, source, cache, seed)
+    print(f"Wrote each stage's rows, test.parquet and spec.toml to {output}.\n{CREDIT}")
+
+
+@data.command()
+def funnel(
+    output: Output,
+    users: int = 1_000,
+    items: int = 800,
+    requests: Annotated[int, typer.Option(help="Each gives 20 auction rows and 5 exposed ones.")] = 4_000,
+    candidates: Annotated[int, typer.Option(help="The rows of the sample after targeting.")] = 100_000,
+    uniform: Annotated[int, typer.Option(help="The rows shown at random.")] = 10_000,
+    click_rate: Annotated[float, typer.Option(help="Of a random pair.")] = 0.04,
+    ranker: Annotated[Literal["noisy", "wrong"], typer.Option(help="Its flaw on rarely seen items.")] = "noisy",
+    features: Annotated[bool, typer.Option(help="Give users and items features, or only ids.")] = True,
+    seed: Annotated[int, typer.Option(help="Fixes the users, the items and every draw.")] = 0,
+) -> None:
+    """Simulate a retrieval funnel with a known truth."""
+    from watchtime.datasets.funnel import Funnel
+
+    sizes = {"users": users, "items": items, "requests": requests, "candidates": candidates, "uniform": uniform}
+    Funnel(**sizes, click_rate=click_rate, ranker=ranker, features=features, seed=seed).write(output)
+    print(f"Wrote each stage's rows, test.parquet and spec.toml to {output}.")

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from watchtime.estimators.model import Model
+from watchtime.estimators.retriever_model import RetrievalModel
 from watchtime.scoring.folder import ModelFolder
 
 
-def load(path: str | Path) -> Model:
+def load(path: str | Path) -> Model | RetrievalModel:
     """Open a model's folder, after checking its hashes. This imports no torch, and runs no code from the folder."""
-    return Model(ModelFolder.read(path))
+    folder = ModelFolder.read(path)
+    return RetrievalModel(folder) if folder.manifest.kind == "retrieval" else Model(folder)

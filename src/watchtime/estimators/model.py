@@ -22,6 +22,8 @@ class Model:
     """A corrector or a trained head. `watchtime.load` returns one, and an estimator becomes one when it is fitted."""
 
     def __init__(self, folder: ModelFolder | None) -> None:
+        if folder and folder.manifest.kind == "retrieval":
+            raise InputError("This is a retrieval model. Use `watchtime retrieval score` or `evaluate` on it.")
         self._folder = folder
 
     @property

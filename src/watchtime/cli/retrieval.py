@@ -1,0 +1,230 @@
+"""`watchtime retrieval`: train, judge and use a two-tower model for the candidates that it will really score."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer.core import TyperCommand
+
+from watchtime.cli import options
+from watchtime.cli.results import check_report_target, show
+from watchtime.errors import InputError, TrainingError
+from watchtime.progress import logger
+
+retrieval = typer.Typer(help="Train a two-tower retrieval model without selection bias.", no_args_is_help=True)
+
+Paths = list[str] | None
+Exposed = Annotated[list[str], typer.Option(metavar="LOGS...", help="The rows that were shown, with labels.")]
+Candidates = Annotated[Paths, typer.Option(metavar="LOGS...", help="A sample of pairs after targeting, with scores.")]
+Auction = Annotated[Paths, typer.Option(metavar="LOGS...", help="The pairs that entered the auction, with scores.")]
+Uniform = Annotated[Paths, typer.Option(metavar="LOGS...", help="Rows shown at random, with labels.")]
+Spec = Annotated[Path, typer.Option("--config", "-c", metavar="SPEC", help="A spec with a [retrieval] table.")]
+Thresholds = Annotated[str | None, typer.Option(metavar="LOW,HIGH", help="MUDA's. Default: from the click rates.")]
+Quantiles = Annotated[str | None, typer.Option(metavar="LOW,HIGH", help="The same, as quantiles of the candidates.")]
+MudaRows = Annotated[Literal["both", "candidates"] | None, typer.Option(help="both: exposed rows too. The default.")]
+Dimensions = Annotated[int | None, typer.Option(help="The length of the vectors. Default: 32.")]
+TopK = Annotated[int, typer.Option("-k", "--k", help="For recall and NDCG.")]
+
+_METHODS = "auto, binary, cascade, in-batch, distill, transfer, adversarial, uda or muda."
+_COMPARED, _PAGE, _FIGURES = ".watchtime-retrieval-compare", "report.html", "results.json"
+
+
+class _Command(TyperCommand):
+    """A shell expands a glob into several words, which all belong to the option before them."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if self.name == "evaluate" and args and args[0].startswith("-"):  # the model is among the later words
+            return super().parse_args(ctx, args)
+        lists = {name for param in self.params if param.multiple for name in param.opts}
+        spelled: list[str] = []
+        option = ""
+        for word in args:
+            if word.startswith("-"):
+                option = word.partition("=")[0]
+            elif option in lists and spelled[-1] != option:
+                spelled.append(option)
+            spelled.append(word)
+        return super().parse_args(ctx, spelled)
+
+
+@retrieval.command(cls=_Command)
+def fit(
+    exposed: Exposed,
+    config: Spec,
+    output: options.ModelOutput,
+    candidates: Candidates = None,
+    method: Annotated[str, typer.Option(help=_METHODS)] = "auto",
+    auction: Auction = None,
+    uniform: Uniform = None,
+    thresholds: Thresholds = None,
+    quantiles: Quantiles = None,
+    muda_rows: MudaRows = None,
+    adversary_weight: Annotated[float | None, typer.Option(help="The adversarial lambda. Default: 0.1.")] = None,
+    dimensions: Dimensions = None,
+    epochs: options.Epochs = None,
+    batch_size: options.BatchSize = None,
+    learning_rate: options.LearningRate = None,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Learn a vector for each user and each item."""
+    from watchtime.retrieval.spec import RetrievalSpec
+
+    spec = RetrievalSpec.from_toml(config)
+
+    from watchtime.estimators.retriever import Retriever
+    from watchtime.scoring.folder import REPORT, check_model_target
+
+    settings = _muda(thresholds, quantiles, muda_rows) | options.given(
+        adversary_weight=adversary_weight,
+        dimensions=dimensions,
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+    )
+    model = Retriever(spec, method, seed=seed, device=device, **settings)
+    check_model_target(output)
+    place, first = output.resolve(), os.environ.get("RANK", "0") == "0"  # under torchrun, all end with the same model
+    unfinished = place.with_name(f".{place.name}.checkpoints")
+    try:
+        model.fit(exposed, candidates, auction=auction, uniform=uniform, checkpoint=unfinished / "fit")
+    except (InputError, TrainingError):  # running it again would only fail again
+        shutil.rmtree(unfinished, ignore_errors=True)
+        raise
+    if first:
+        model.save(output)
+        shutil.rmtree(unfinished, ignore_errors=True)
+        show(model.review, None, as_json)
+        logger.info("Model: %s\nReport: %s", output, output / REPORT)
+
+
+@retrieval.command()
+def score(
+    model: options.ModelPath,
+    pairs: Annotated[list[str], typer.Argument(metavar="PAIRS...", help="Users and items, with their features.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="A .parquet or .csv file to write.")],
+) -> None:
+    """Add `score` to every row, keeping the rows' order and columns."""
+    from watchtime.atomic import check_file_target
+    from watchtime.estimators.retriever_model import RetrievalModel
+
+    check_file_target(output, model.glob("*"))
+    rows, unseen = RetrievalModel.read(model).predict_to(output, pairs)
+    print(f"Wrote {rows:,} rows to {output}.")
+    for name, count in unseen.items():
+        if count:
+            print(f"  unseen {name!r}: {count:,} ({count / rows:.1%})")
+
+
+@retrieval.command()
+def embed(
+    model: options.ModelPath,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")],
+    items: Annotated[Paths, typer.Argument(metavar="[ITEMS...]", help="Default: the items seen in fitting.")] = None,
+) -> None:
+    """Write item vectors as Parquet, and each tower as ONNX."""
+    from watchtime.estimators.retriever_model import RetrievalModel
+
+    count = RetrievalModel.read(model).embed(output, items or None)
+    print(f"Wrote {count:,} item vectors and both towers to {output}.")
+
+
+@retrieval.command(cls=_Command)
+def diagnose(
+    exposed: Exposed,
+    config: Spec,
+    candidates: Candidates = None,
+    auction: Auction = None,
+    uniform: Uniform = None,
+    output: options.ReportOutput = None,
+    thresholds: Thresholds = None,
+    quantiles: Quantiles = None,
+    muda_rows: MudaRows = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show how far the exposed rows are from the candidates, and the thresholds that MUDA would take."""
+    from watchtime.experiments.retrieval import diagnose_retrieval
+    from watchtime.retrieval.spec import RetrievalSpec
+
+    check_report_target(output, _all(exposed, candidates, auction, uniform), config)
+    spec, settings = RetrievalSpec.from_toml(config), _muda(thresholds, quantiles, muda_rows)
+    show(diagnose_retrieval(spec, exposed, candidates, auction=auction, uniform=uniform, **settings), output, as_json)
+
+
+@retrieval.command(cls=_Command)
+def evaluate(
+    model: options.ModelPath,
+    exposed: Annotated[Paths, typer.Option(metavar="LOGS...", help="Rows that were shown, with labels.")] = None,
+    uniform: Uniform = None,
+    candidates: Candidates = None,
+    output: options.ReportOutput = None,
+    k: TopK = 5,
+    as_json: options.Json = False,
+) -> None:
+    """Judge a model on exposed and on uniform rows that it has not seen."""
+    from watchtime.estimators.retriever_model import RetrievalModel
+
+    check_report_target(output, _all(exposed, uniform, candidates), model)
+    show(RetrievalModel.read(model).evaluate(exposed, uniform, candidates, k=k), output, as_json)
+
+
+@retrieval.command(cls=_Command)
+def compare(
+    exposed: Exposed,
+    config: Spec,
+    candidates: Candidates = None,
+    auction: Auction = None,
+    uniform: Uniform = None,
+    test: Annotated[Paths, typer.Option(metavar="LOGS...", help="Uniform rows to judge on, and only that.")] = None,
+    methods: Annotated[Paths, typer.Option(metavar="METHOD...", help="Default: all that the logs allow.")] = None,
+    seeds: Annotated[int, typer.Option(help="How many seeds to run each method with.")] = 3,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="DIR", help="For HTML and JSON.")] = None,
+    k: TopK = 5,
+    dimensions: Dimensions = None,
+    epochs: options.Epochs = None,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+) -> None:
+    """Compare the methods on the same unseen rows."""
+    from watchtime.atomic import check_folder_target, new_folder
+    from watchtime.experiments.retrieval import compare_retrieval
+    from watchtime.retrieval.spec import RetrievalSpec
+
+    if output:
+        check_folder_target(output, (_PAGE, _FIGURES), _COMPARED)
+    review = compare_retrieval(
+        RetrievalSpec.from_toml(config),
+        exposed,
+        candidates,
+        auction=auction,
+        uniform=uniform,
+        test=test,
+        methods=[name for word in methods or () for name in word.split(",")],
+        seeds=seeds,
+        k=k,
+        device=device,
+        **options.given(dimensions=dimensions, epochs=epochs),
+    )
+    if output:
+        with new_folder(output) as draft:
+            (draft / _PAGE).write_text(review.html(), encoding="utf-8")
+            (draft / _FIGURES).write_text(review.to_json(), encoding="utf-8")
+            (draft / _COMPARED).touch()
+        logger.info("Report: %s", output / _PAGE)
+    show(review, None, as_json)
+
+
+def _all(*logs: Paths) -> list[str]:
+    return [path for paths in logs for path in paths or ()]
+
+
+def _muda(thresholds: str | None, quantiles: str | None, rows: str | None) -> dict[str, Any]:
+    given = options.given(thresholds=thresholds, quantiles=quantiles)
+    pairs = {name: options.numbers(f"--{name}", text) for name, text in given.items()}
+    for name, pair in pairs.items():
+        if len(pair) != 2:
+            raise InputError(f"--{name} takes two numbers, the low and the high one, such as 0.5,0.9.")
+    return pairs | options.given(muda_rows=rows)

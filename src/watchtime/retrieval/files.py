@@ -1,0 +1,7 @@
+"""The names of a saved retrieval model's further files, and of its graphs' outputs."""
+
+SIDES = ("user", "item")
+TOWER, VECTOR = "{}_tower.onnx", "{}_vector"
+"""A side's graph, and its output."""
+SCORE, UNSEEN = "score", "unseen"
+CATALOGUE = "item_vectors.parquet"

@@ -1,0 +1,82 @@
+"""Fitted towers as a model's files: a graph for each tower, one that scores pairs, and the items' vectors."""
+
+import onnx
+import polars as pl
+from onnx import TensorProto, helper, numpy_helper
+from safetensors.torch import save
+from torch import nn, tensor
+
+from watchtime.errors import InputError
+from watchtime.export.graph import export_graph
+from watchtime.export.packing import ROWS
+from watchtime.features.inputs import Batch, Inputs
+from watchtime.logs.impressions import exactly
+from watchtime.retrieval.files import CATALOGUE, SCORE, SIDES, TOWER, UNSEEN, VECTOR
+from watchtime.retrieval.workshop import Fitted, Workshop
+from watchtime.scoring.folder import GRAPH, WEIGHTS, table_bytes
+
+_CHECKED_ROWS = 1_000
+_LARGEST_GRAPH = 2**31 - 2**24
+
+
+class _Side(nn.Module):
+    def __init__(self, side: str, tower: nn.Module, inputs: Inputs) -> None:
+        super().__init__()
+        self.tower, self._side = tower, side
+        self._unseen_codes = tensor([inputs.offsets[name] for name in inputs.categories])
+
+    def forward(self, packed: Batch) -> Batch:
+        unseen = packed["codes"] == self._unseen_codes
+        return {VECTOR.format(self._side): self.tower(packed), f"{self._side}_{UNSEEN}": unseen}
+
+
+def model_files(workshop: Workshop, fitted: Fitted) -> dict[str, bytes]:
+    """Every file of the model but its manifest and report."""
+    sample = workshop.stages.shards.sample(_CHECKED_ROWS)
+    graphs = {
+        side: export_graph(_Side(side, fitted.towers[side], inputs), inputs, sample)
+        for side, inputs in workshop.inputs.items()
+    }
+    weights = {name: values.contiguous().clone() for name, values in nn.ModuleDict(fitted.towers).state_dict().items()}
+    return {
+        GRAPH: _dot_product_of(graphs),
+        WEIGHTS: save(weights),
+        CATALOGUE: table_bytes(_catalogue(workshop, fitted.towers["item"])),
+        **{TOWER.format(side): graph for side, graph in graphs.items()},
+    }
+
+
+def _dot_product_of(graphs: dict[str, bytes]) -> bytes:
+    if sum(map(len, graphs.values())) > _LARGEST_GRAPH:
+        raise InputError("The model would pass the 2 GB that an ONNX file can hold. Lower --dimensions.")
+    user, item = (
+        onnx.compose.add_prefix(
+            onnx.load_model_from_string(graphs[side]), f"~{side}", rename_inputs=False, rename_outputs=False
+        )
+        for side in SIDES
+    )
+    model = onnx.compose.merge_models(user, item, io_map=[], producer_name="watchtime")
+    graph = model.graph
+    graph.initializer.append(numpy_helper.from_array(tensor([1]).numpy(), "~axis"))
+    graph.node.append(helper.make_node("Mul", [VECTOR.format(side) for side in SIDES], ["~products"]))
+    graph.node.append(helper.make_node("ReduceSum", ["~products", "~axis"], [SCORE], keepdims=0))
+    graph.node.append(helper.make_node("Concat", [f"{side}_{UNSEEN}" for side in SIDES], [UNSEEN], axis=1))
+    del graph.output[:]
+    graph.output.append(helper.make_tensor_value_info(SCORE, TensorProto.FLOAT, [ROWS]))
+    graph.output.append(helper.make_tensor_value_info(UNSEEN, TensorProto.BOOL, [ROWS, "categories"]))
+    content: bytes = model.SerializeToString()
+    return content
+
+
+def _catalogue(workshop: Workshop, tower: nn.Module) -> pl.DataFrame:
+    """Each item of the logs, with its vector for one of its rows' features."""
+    item = workshop.stages.spec.item
+
+    def distinct(*frames: pl.DataFrame) -> pl.DataFrame:
+        return pl.concat(frames).filter(exactly(item).is_first_distinct())
+
+    rows = workshop.stages.shards.reduce(
+        lambda frame: distinct(frame[list(workshop.stages.spec.item_columns)]), distinct
+    )
+    rows = rows.sort(exactly(item))
+    return pl.DataFrame([rows[item], pl.Series(VECTOR.format("item"), workshop.vectors("item", tower, rows).numpy())])

@@ -1,0 +1,183 @@
+"""The logs of a funnel's stages, as one set of typed and audited shards."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from watchtime.errors import InputError
+from watchtime.logs.audit import Audit
+from watchtime.logs.columns import Column, typed_batches
+from watchtime.logs.impressions import exactly
+from watchtime.logs.shards import KEY, Shards, Team
+from watchtime.logs.source import Logs, Source
+from watchtime.progress import track
+from watchtime.retrieval.feature_types import settle_inputs
+from watchtime.retrieval.spec import RetrievalSpec
+
+Stage = Literal["candidates", "auction", "exposed", "uniform"]
+STAGES: tuple[Stage, ...] = ("candidates", "auction", "exposed", "uniform")
+LABELLED: tuple[Stage, ...] = ("exposed", "uniform")
+
+STAGE, LABEL, RANKER, LOT = "~stage", "~label", "~ranker", "~lot"
+"""A row's stage; its label and ranker score, or null; and a number from 0 to 1 that decides if it is held out."""
+
+NO_ID, NO_LABEL, NO_SCORE = "user or item is missing", "label is missing", "ranker score is missing"
+SAMPLE_ROWS = 500_000
+_LARGEST_LOSS, _FEW_ROWS = 0.2, 3
+_MOST_HELD_OUT = 200_000
+_HELD_OUT: dict[Stage, tuple[float, float]] = {"candidates": (0.03, 0.0), "auction": (0.0, 0.0), "exposed": (0.1, 0.05)}
+"""The shares of a stage's rows to tune on and to judge on."""
+_UNIFORM_JUDGED = 0.2
+
+
+def of(*stages: Stage) -> pl.Expr:
+    """Whether a row is from one of these stages."""
+    return pl.col(STAGE).is_in([STAGES.index(stage) for stage in stages])
+
+
+@dataclass(frozen=True)
+class Stages:
+    """The usable rows of each stage that was given. Each shard has the spec's inputs and this module's columns."""
+
+    spec: RetrievalSpec
+    columns: dict[str, Column]
+    shards: Shards
+    names: dict[Stage, str]
+    audits: dict[Stage, Audit]
+    scored: dict[Stage, int]
+    """How many of each stage's rows have a ranker score."""
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """A fingerprint of each stage's rows, whatever their order."""
+        hashes = pl.struct(pl.exclude(KEY, STAGE, LOT)).hash(3)
+        totals = self.shards.reduce(
+            lambda frame: np.array([frame.select(hashes.filter(of(stage)).sum()).item() for stage in self.names], "u8"),
+            np.add,
+        )
+        return {stage: f"{total:016x}" for stage, total in zip(self.names, totals, strict=True)}
+
+    @property
+    def audit(self) -> Audit:
+        """All stages' audits as one."""
+        left_out = {f"{stage}: {why}": n for stage, each in self.audits.items() for why, n in each.left_out.items()}
+        return Audit(read=sum(each.read for each in self.audits.values()), left_out=left_out)
+
+    def require(self, purpose: str, *stages: Stage, scored: bool = False) -> None:
+        """Raise an error that names `purpose` unless these stages were given, with ranker scores if `scored`."""
+        for stage in stages:
+            if stage not in self.names:
+                raise InputError(f"{purpose} needs the {stage} rows. Give them with --{stage}, or {stage}= in Python.")
+            if scored and not self.spec.ranker_score:
+                raise InputError(f"{purpose} needs the ranker's scores. Name their column as ranker_score in the spec.")
+            if scored and not self.scored[stage]:
+                raise InputError(
+                    f"{purpose} needs the ranker's scores of the {stage} rows, and {self.names[stage]} has none in a "
+                    f"column {self.spec.ranker_score!r}. Add that column, or choose another method."
+                )
+
+    def unscored(self, stage: Stage) -> list[str]:
+        """A note on the stage's rows that have no ranker score, if there are any."""
+        rows = self.audits[stage].kept - self.scored[stage] if stage in self.audits else 0
+        return [f"{rows:,} {stage} rows have no ranker score, and were not trained on."] * bool(rows)
+
+    def sample(self, rows: pl.Expr) -> pl.DataFrame:
+        """The rows that meet a condition, or a fair sample of them if they are many."""
+        return self.shards.where(rows).sample(SAMPLE_ROWS)
+
+    @cached_property
+    def judging(self) -> pl.Expr:
+        """The labelled rows that choose nothing, so that a figure on them is honest."""
+        return (of("uniform") & (pl.col(LOT) < _UNIFORM_JUDGED)) | (pl.col(LOT) < self._share(judged_only=True))
+
+    @cached_property
+    def tuning(self) -> pl.Expr:
+        """The rows that choose when to stop and what to trust. All uniform rows that do not judge are here."""
+        return (of("uniform") | (pl.col(LOT) < self._share(judged_only=False))) & ~self.judging
+
+    @cached_property
+    def training(self) -> pl.Expr:
+        """The rows that towers learn from."""
+        return ~(self.tuning | self.judging)
+
+    def _share(self, judged_only: bool) -> pl.Expr:
+        shares = [0.0] * len(STAGES)
+        for stage in _HELD_OUT.keys() & self.audits.keys():
+            tuned, judged = (min(share, _MOST_HELD_OUT / self.audits[stage].kept) for share in _HELD_OUT[stage])
+            shares[STAGES.index(stage)] = judged if judged_only else tuned + judged
+        return pl.lit(pl.Series(shares)).gather(pl.col(STAGE))
+
+
+def read_stages(
+    logs: Mapping[str, Logs | None],
+    spec: RetrievalSpec,
+    known: Mapping[str, Column] | None = None,
+    team: Team | None = None,
+) -> Stages:
+    """Read each stage that is not None. `known` gives the inputs' types, if a fitted model has settled them."""
+    inputs = [*spec.user_columns, *spec.item_columns]
+    sources = {stage: Source.open(logs[stage]) for stage in STAGES if logs.get(stage) is not None}
+    if not sources:
+        raise InputError("No logs were given. Give at least the exposed rows.")
+    for stage, source in sources.items():
+        source.require(inputs + [spec.label] * (stage in LABELLED))
+        if not source.height:
+            raise InputError(f"{source.name} has no rows. Check the export that made it.")
+    together = Source(tuple(part for source in sources.values() for part in source.parts))
+    columns = dict(known or settle_inputs(together, spec))
+    audits, scored = {stage: Audit() for stage in sources}, dict.fromkeys(sources, 0)
+
+    def batches() -> Iterator[pl.DataFrame]:
+        with track("Reading", together.height) as advance:
+            for stage, source in sources.items():
+                for frame in _admitted(stage, source, spec, columns, audits[stage]):
+                    advance(frame.height)
+                    scored[stage] += frame[RANKER].count()
+                    yield frame
+                _refuse_large_losses(source.name, audits[stage])
+
+    shards = Shards.deal(batches(), together.height, team)
+    return Stages(spec, columns, shards, {stage: each.name for stage, each in sources.items()}, audits, scored)
+
+
+def _admitted(
+    stage: Stage, source: Source, spec: RetrievalSpec, columns: dict[str, Column], audit: Audit
+) -> Iterator[pl.DataFrame]:
+    user, item = exactly(spec.user), exactly(spec.item)
+    faults = {NO_ID: (user == pl.lit(columns[spec.user].missing)) | (item == pl.lit(columns[spec.item].missing))}
+    numbers = {}
+    if stage in LABELLED:
+        numbers[LABEL], faults[NO_LABEL] = spec.label, pl.col(LABEL).is_null()
+    if spec.ranker_score and any(spec.ranker_score in part.schema for part in source.parts):
+        numbers[RANKER] = spec.ranker_score
+        if stage not in LABELLED:
+            faults[NO_SCORE] = pl.col(RANKER).is_null()
+    own = {name: pl.lit(None, pl.Float64) for name in (LABEL, RANKER)}
+    own |= {role: pl.when(exactly(name).is_finite()).then(exactly(name)) for role, name in numbers.items()}
+    # Copies of a pair are held out together. Uniform rows are few, so whole users are, to leave an order to judge.
+    identity = user if stage == "uniform" else pl.struct(user, item)
+
+    for frame in typed_batches(source, [*columns.values(), *(Column(name=n, kind="number") for n in numbers.values())]):
+        frame = frame.select(
+            *(exactly(name).cast(pl.Float32) if c.kind == "number" else exactly(name) for name, c in columns.items()),
+            *(values.cast(pl.Float64).alias(role) for role, values in own.items()),
+            pl.lit(STAGES.index(stage), pl.UInt8).alias(STAGE),
+            (identity.hash(STAGES.index(stage)) / 2.0**64).cast(pl.Float32).alias(LOT),
+            (pl.int_range(pl.len(), dtype=pl.Int64) + audit.read).hash(1).alias(KEY),
+        )
+        if len(wrong := frame[LABEL].filter(~frame[LABEL].is_in([0.0, 1.0]))):
+            raise InputError(f"{source.name}: column {spec.label!r} holds {wrong[0]:g}. Write labels as 0 and 1.")
+        yield audit.admit(frame, faults)
+
+
+def _refuse_large_losses(name: str, audit: Audit) -> None:
+    for reason, rows in audit.left_out.items():
+        if rows > max(_LARGEST_LOSS * audit.read, _FEW_ROWS) or not audit.kept:
+            raise InputError(
+                f"{name}: the {reason} in {rows:,} of {audit.read:,} rows. "
+                "So many would bias the result. Mend the column, or remove those rows yourself."
+            )
