@@ -37,8 +37,10 @@ def _dots(lines: list[Line], name: MeasureName) -> Chart:
     rows, series = (list(dict.fromkeys(names)) for names in zip(*places, strict=True))
     measure = MEASURES[name]
     hint = ["1 keeps the total", "higher is better", "lower is better"][measure.better]
+    if any(line.metrics[name].spread for line in lines):
+        hint += "; bars are ± one standard deviation"
     left = 0.25 + 0.075 * min(max(map(len, rows)), _LONGEST_LABEL)
-    with chart(measure.label, f"{hint}; bars are ± one standard deviation", "", left) as drawn:
+    with chart(measure.label, hint, "", left) as drawn:
         axes = drawn.axes
         for index, (label, colour, marker) in enumerate(zip(series, cycle(_COLOURS), cycle(_MARKERS))):
             own = [(row, line.metrics[name]) for (row, of), line in zip(places, lines, strict=True) if of == label]
