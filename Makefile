@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# For benchmarks only: the folder that holds the real logs and the yardstick.
+SHARED ?= ../shared
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
@@ -19,7 +21,7 @@ check: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED)
-	$(BIN)/python -m benchmarks.speed $(ARGS)
+	$(BIN)/python -m benchmarks.speed --shared $(SHARED) $(PARTS)
 
 .venv/.product: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -43,3 +43,19 @@ def test_a_warm_start_of_another_kind_is_refused(spec, later_logs, corrector):
         wt.Corrector(spec, "dadf").fit(later_logs, warm_start=corrector)
     with pytest.raises(wt.InputError, match="warm start's ids"):
         wt.Corrector(spec.model_copy(update={"ids": ()}), target="mean").fit(later_logs, warm_start=corrector)
+
+
+def test_a_large_fit_goes_on_with_the_held_out_rows_and_knows_them_all(monkeypatch, spec, logs, later_logs, corrector):
+    monkeypatch.setattr("watchtime.estimators.estimator._ROWS_WORTH_KEEPING", 1_000)
+    went_on = wt.Corrector(spec, target="mean").fit(logs)
+    counts = [dict(model.folder.table("vocabulary-2.parquet").rows()) for model in (went_on, corrector)]
+    assert counts[0] == counts[1] == dict(logs["user_id"].value_counts().rows())
+    base, continued, started_over = (
+        wt.metrics.tweedie_deviance(later_logs["true_mean"], predicted)
+        for predicted in (
+            later_logs["base"],
+            *(model.predict(later_logs)["corrected"] for model in (went_on, corrector)),
+        )
+    )
+    assert continued != started_over
+    assert base - continued > 0.85 * (base - started_over)

@@ -18,6 +18,7 @@ from watchtime.estimators.warm_start import Earlier
 from watchtime.features.impressions import FeatureChoice
 from watchtime.logs.checks import check_impressions
 from watchtime.logs.impressions import TIME, Impressions, read_impressions
+from watchtime.logs.shards import Shards
 from watchtime.logs.source import Logs, Source
 from watchtime.logs.spec import Options, Spec
 from watchtime.logs.split import Split, split_impressions
@@ -29,7 +30,9 @@ from watchtime.training.predictor import Predictor, Setup
 from watchtime.training.run import Run
 
 _ALREADY_LEARNED = "not later than the warm start's window"
-_FREE_TO_CHANGE = {"seed", "clip", "max_shift", "target", *TrainingSettings.model_fields}
+_ROWS_WORTH_KEEPING = 3_000_000
+"""A model judged after this many rows goes on with the held-out ones, since starting over would only repeat it."""
+_FREE_TO_CHANGE = {"seed", "clip", "max_shift", *TrainingSettings.model_fields}
 
 
 class Estimator(Model, ABC):
@@ -84,15 +87,20 @@ class Estimator(Model, ABC):
         manifest = self._manifest(impressions, learned, sizes, warm_start)
         graph = Graph(files[GRAPH], manifest.inputs)
         metrics = judge(score_impressions(graph, self.spec, split.judge), manifest).model_dump(mode="json")
-        baseline = {BASELINE: fit_baseline(impressions, split.judge, graph).model_dump_json().encode()}
+        baseline = fit_baseline(impressions, split.judge, graph, warm_start.folder if warm_start else None)
         if self.training.refit:
             logger.info("Learning from all %s rows with the same settings.", f"{impressions.window.rows:,}")
-            decisions = learned.decisions
+            decisions, rows = learned.decisions, impressions.shards
+            if decisions.epochs and sizes["train"] > _ROWS_WORTH_KEEPING:
+                del files[GRAPH]
+                learner = replace(learner, earlier=Earlier(Model(ModelFolder(manifest, files)), self.features))
+                rows = Shards.deal([split.tune, split.judge], sizes["tune"] + sizes["judge"], run.team)
             del files, learned, graph
-            learned = learner.learn(impressions.shards, run.stage("final"), decisions)
+            learned = learner.learn(rows, run.stage("final"), decisions)
             files = learned.pipeline.files(split.judge)
             manifest = self._manifest(impressions, learned, sizes, warm_start)
-        self._folder = ModelFolder(manifest.model_copy(update={"metrics": metrics}), files | baseline)
+        files[BASELINE] = baseline.model_dump_json().encode()
+        self._folder = ModelFolder(manifest.model_copy(update={"metrics": metrics}), files)
         self.__dict__.pop("graph", None)
         return self
 

@@ -4,13 +4,13 @@ Dealing by a hash does three jobs at once: a shard is a fair sample of time-orde
 row meet in one shard, and each worker of a team can keep its own shards.
 """
 
-import io
 import math
 import shutil
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
+from itertools import chain
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, Self, TypeVar
@@ -63,7 +63,7 @@ class _Shelf:
             frames: list[pl.DataFrame] = self.piles[pile]
             return pl.concat(frames, rechunk=True)
         with (self.folder / str(pile)).open("rb") as file:
-            return pl.concat([pl.read_ipc(io.BytesIO(file.read(size))) for size in self.piles[pile]], rechunk=True)
+            return pl.concat([pl.read_ipc(file.read(size)) for size in self.piles[pile]], rechunk=True)
 
     def replace(self, pile: int, frame: pl.DataFrame) -> None:
         self.piles[pile], self.heights[pile] = [], 0
@@ -83,14 +83,15 @@ class Shards:
     @classmethod
     def deal(cls, batches: Iterable[pl.DataFrame], rows: int, team: Team | None = None) -> Self:
         """Deal one or more batches, which have a KEY column and about `rows` rows in all."""
-        team, shelf, count = team or Team(), None, 1
-        for batch in batches:
-            if shelf is None:
-                row_bytes = sum(_bytes_per_row(column) for column in batch.iter_columns())
-                each = max(1, math.ceil(rows * row_bytes / SHARD_BYTES / team.size))
-                shelf, count = _Shelf(each, on_disk=each > SHARDS_IN_MEMORY), each * team.size
-                for pile in range(each):
-                    shelf.add(pile, batch.clear())
+        team, batches = team or Team(), iter(batches)
+        first = next(batches)
+        row_bytes = sum(_bytes_per_row(column) for column in first.iter_columns())
+        each = max(1, math.ceil(rows * row_bytes / SHARD_BYTES / team.size))
+        shelf, count = _Shelf(each, on_disk=each > SHARDS_IN_MEMORY), each * team.size
+        for pile in range(each):
+            shelf.add(pile, first.clear())
+        # Each batch gives each shard a piece, so small batches would make the pieces countless.
+        for batch in _joined(chain([first], batches), 2 * SHARD_BYTES / max(row_bytes, 1)):
             if count == 1:
                 shelf.add(0, batch)
                 continue
@@ -99,8 +100,6 @@ class Shards:
                 dealt = dealt.filter(pl.col("~shard") % team.size == team.rank)
             for (shard,), frame in dealt.partition_by("~shard", as_dict=True, include_key=False).items():
                 shelf.add(shard // team.size, frame)
-        if shelf is None:
-            raise ValueError("There must be at least one batch, even an empty one.")
         return cls(shelf, team)
 
     @property
@@ -159,6 +158,14 @@ class Shards:
     def _with_the_others(self, own: pl.DataFrame) -> pl.DataFrame:
         frames: list[pl.DataFrame] = self.team.gather(own)
         return pl.concat(frames, rechunk=True)
+
+
+def _joined(batches: Iterator[pl.DataFrame], rows: float) -> Iterator[pl.DataFrame]:
+    """The same rows in batches of at least `rows`, but for the last."""
+    for joined in batches:
+        while joined.height < rows and (batch := next(batches, None)) is not None:
+            joined = joined.vstack(batch)
+        yield joined
 
 
 def _bytes_per_row(column: pl.Series) -> float:

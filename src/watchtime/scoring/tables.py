@@ -43,13 +43,10 @@ def add_scores(logs: Logs, needed: Iterable[str], score: Score) -> Any:
 
     table = nw.from_native(logs, eager_only=True)
     _refuse_clashes("the table", table.columns, columns)
-
-    def native(column: pl.Series) -> Any:
-        if table.implementation.is_pyarrow():
-            return column.to_arrow()
-        return column.to_list() if column.dtype.is_nested() else column.to_numpy(writable=True)
-
-    new = [nw.new_series(column.name, native(column), backend=table.implementation) for column in columns]
+    if table.implementation.is_pandas_like():  # narwhals would take the table apart, at more than the cost of scoring
+        cells = (column.to_list() if column.dtype.is_nested() else column.to_numpy(writable=True) for column in columns)
+        return logs.assign(**{column.name: values for column, values in zip(columns, cells, strict=True)})
+    new = [nw.new_series(column.name, column.to_arrow(), backend=table.implementation) for column in columns]
     return table.with_columns(new).to_native()
 
 

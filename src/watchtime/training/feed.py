@@ -68,4 +68,4 @@ def in_chunks(function: Callable[[Batch], Batch], batch: Batch, device: torch.de
     """Apply a row-wise function to many rows, a cache-sized chunk at a time. The result is on the CPU."""
     chunks = zip(*(values.split(8192) for values in batch.values()), strict=True)
     results = [function({name: part.to(device) for name, part in zip(batch, chunk, strict=True)}) for chunk in chunks]
-    return {name: torch.cat([result[name] for result in results]).cpu() for name in results[0]}
+    return {name: torch.cat([result.pop(name) for result in results]).cpu() for name in list(results[0])}

@@ -1,0 +1,119 @@
+"""The correctors beside the yardstick on real logs: python -m benchmarks.correction --shared DIR
+
+Every model is fitted with its defaults on logged_fit and scored once on logged_test. The figures come from the
+yardstick's own functions; the intervals are ours.
+"""
+
+import argparse
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import watchtime as wt
+from benchmarks.yardstick_peer import load_yardstick, markdown
+from watchtime.metrics.order import Grouping
+from watchtime.metrics.paired import Judge
+from watchtime.metrics.ranks import Sorted
+
+BASES = ["base_vr", "base_wlr", "base_d2q", "base_gbdt"]
+TARGETS = ["mean", "median", "rank"]
+FIGURES = {"mae": ".3f", "rmse": ".3f", "deviance": ".4f", "xauc": ".4f", "user": ".4f", "total": ".2f"}
+HEADER = ["MAE", "RMSE", "deviance", "XAUC", "per-user XAUC", "predicted / actual"]
+# Each claim: the figure, our output, the peer, and what gains are counted from.
+CLAIMS = [
+    ("mae", "median", "LightGBM median", "constant median"),
+    ("mae", "median", "dadf", "constant median"),
+    ("xauc", "rank", "LightGBM rank", "base"),
+    ("xauc", "rank", "dadf", "base"),
+    ("user", "rank", "LightGBM rank", "base"),
+    ("user", "rank", "dadf", "base"),
+    ("deviance", "mean", "LightGBM mean", "base"),
+    ("rmse", "mean", "LightGBM mean", "base"),
+]
+
+
+def predict_all(yardstick, folder, bases, seeds):
+    """Each output's predictions of the test rows by base, one array per seed; and the central 80%'s coverages."""
+    fit, test = (pl.read_parquet(folder / f"logged_{part}.parquet") for part in ("fit", "test"))
+    outputs, coverages = defaultdict(lambda: defaultdict(list)), []
+    for base in bases:
+        spec = wt.Spec.from_toml(folder / "spec.toml").model_copy(update={"prediction": base})
+        logged = test[base].to_numpy().astype(float)
+        outputs["base"][base].append(logged)
+        for target in TARGETS[:2]:
+            factor = yardstick.best_constant(fit["watch_time"].to_numpy(), fit[base].to_numpy(), target)
+            outputs[f"constant {target}"][base].append(factor * logged)
+        for target in TARGETS:
+            outputs[f"LightGBM {target}"][base].append(yardstick.lightgbm_stack(fit, test, base, target))
+        for seed in range(seeds):
+            models = {"dadf": wt.Corrector(spec, "dadf", seed=seed)}
+            models |= {target: wt.Corrector(spec, target=target, seed=seed) for target in TARGETS}
+            for name, model in models.items():
+                outputs[name][base].append(model.fit(fit).predict(test)["corrected"].to_numpy().astype(float))
+            coverages.append(models["mean"].evaluate(test).evaluation.coverage.central_80.value)
+    return test, outputs, coverages
+
+
+def figures_table(yardstick, test, outputs, bases):
+    actual, users, rows = test["watch_time"].to_numpy(), test["user_id"].to_numpy(), []
+    for name, by_base in outputs.items():
+        scores = [
+            yardstick.score(actual, each) | {"user": yardstick.user_xauc(users, actual, each)}
+            for base in bases
+            for each in by_base[base]
+        ]
+        label = f"distribution {name}" if name in TARGETS else name
+        rows.append([label, *(format(np.mean([each[key] for each in scores]), form) for key, form in FIGURES.items())])
+    return markdown(["", *HEADER], rows)
+
+
+def claims_table(test, outputs, keep):
+    """Paired differences of means over seeds and bases, on the rows `keep[base]`, with intervals by user."""
+    users = np.unique(test["user_id"].to_numpy(), return_inverse=True)[1]
+    actual = test["watch_time"].to_numpy()
+
+    def estimate(figure, name):
+        estimates = []
+        for base, kept in keep.items():
+            judge, grouping = Judge(actual, kept * 1.0, users), Grouping(users, kept * 1.0)
+            measure = getattr(judge, {"deviance": "tweedie_deviance"}.get(figure, figure), None)
+            for scores in map(Sorted, outputs[name][base]):
+                estimates.append(measure(scores) if measure else judge.grouped_xauc(scores, grouping)[0])
+        value, influence = (np.mean([getattr(each, part) for each in estimates], 0) for part in ("value", "influence"))
+        return type(estimates[0])(value, influence, estimates[0].mass)
+
+    rows = []
+    for figure, target, peer, origin in CLAIMS:
+        ours, theirs, start = (estimate(figure, name) for name in (target, peer, origin))
+        difference = "{:+.4f} ({:+.4f} to {:+.4f})".format(*(ours - theirs).interval())
+        times = (ours.value - start.value) / (theirs.value - start.value)
+        rows.append([f"{HEADER[list(FIGURES).index(figure)]} of `{target}`", peer, difference, f"{times:.2f}x"])
+    return markdown(["figure", "peer", "ours minus the peer's (95% interval)", "our gain / the peer's"], rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shared", type=Path, required=True, help="the folder that holds data/ and tools/")
+    parser.add_argument("--sets", nargs="+", default=["kuairand-pure", "kuairec"])
+    parser.add_argument("--bases", nargs="+", default=BASES)
+    parser.add_argument("--seeds", type=int, default=3)
+    options = parser.parse_args()
+    yardstick = load_yardstick(options.shared)
+    for name in options.sets:
+        test, outputs, coverages = predict_all(yardstick, options.shared / "data" / name, options.bases, options.seeds)
+        print(f"\n## {name}: mean of {options.seeds} seeds over {', '.join(options.bases)}\n")
+        print(figures_table(yardstick, test, outputs, options.bases), end="\n\n")
+        print(claims_table(test, outputs, {base: np.ones(test.height, bool) for base in options.bases}), end="\n\n")
+        positive = {base: (test[base] > 0).to_numpy() for base in options.bases}
+        if zeros := {base: f"{1 - kept.mean():.1%}" for base, kept in positive.items() if not kept.all()}:
+            print(f"Without the rows whose base is 0, which no multiplier can move ({zeros}):\n")
+            print(claims_table(test, outputs, positive), end="\n\n")
+        print(f"The central 80% holds {min(coverages):.1%} to {max(coverages):.1%} of the test rows.")
+        for base in options.bases:
+            print(f"\n{base} alone:\n\n{figures_table(yardstick, test, outputs, [base])}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
