@@ -119,7 +119,7 @@ def _check(graph: Graph, sample: pl.DataFrame, options: Batch, expected: Batch) 
     for name, values in expected.items():
         wanted, got = values.numpy(), actual[name]
         if wanted.shape == got.shape and wanted.dtype == bool:
-            agree = np.count_nonzero(wanted != got) <= max(1, wanted.size // 100)  # rounding can tip a flag
+            agree = int(np.count_nonzero(wanted != got)) <= max(1, wanted.size // 100)  # rounding can tip a flag
         else:
             agree = wanted.shape == got.shape and np.allclose(got, wanted, _TOLERANCE, _TOLERANCE, equal_nan=True)
         if not agree:

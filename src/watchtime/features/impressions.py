@@ -72,7 +72,7 @@ class ImpressionEncoder(nn.Module):
 
     def forward(self, packed: Batch) -> Batch:
         """The tensors that the class's description lists."""
-        return self.numbers(packed) | self.slots(packed)
+        return {**self.numbers(packed), **self.slots(packed)}
 
     def numbers(self, packed: Batch) -> Batch:
         """The same without the slots."""

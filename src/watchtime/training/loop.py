@@ -75,7 +75,7 @@ def train(
         logger.info("Resuming from a checkpoint at step %d.", int(done))
 
     batch_size = math.ceil(schedule.batch_size / run.team.size)
-    steps = max(run.team.gather(feed.steps(batch_size)))
+    steps: int = max(run.team.gather(feed.steps(batch_size)))
     total = steps * schedule.epochs
 
     def finished() -> bool:

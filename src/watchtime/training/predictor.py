@@ -83,7 +83,7 @@ class Predictor(Trainable):
     @property
     def device(self) -> torch.device:
         """Where the model's tensors are now."""
-        return next(iter(self.state_dict().values())).device
+        return next(self.buffers()).device
 
 
 def early_stopped(rows: int, batch_size: int = 512) -> Schedule:
