@@ -96,3 +96,12 @@ def test_logs_that_spill_to_disk_are_learned_too(small, monkeypatch):
     model, test = fit(small, "auto", "uniform", epochs=4), small.logs["test"]
     assert wt.metrics.xauc(test["click"], model.predict(test)["score"]) > 0.65
     assert model.item_vectors().height == small.items
+
+
+def test_column_names_are_only_names(small, tmp_path):
+    names = {"user_id": "^a.*$", "item_id": "*", "bid": "<b>观看"}
+    spec = wt.RetrievalSpec(user="^a.*$", item="*", label="click", item_features=["<b>观看"])
+    exposed = small.logs["exposed"].rename(names)
+    model = wt.Retriever(spec, "binary", epochs=1).fit(exposed)
+    assert model.predict(exposed).drop("score").equals(exposed)
+    assert model.item_vectors(exposed).shape == (small.logs["exposed"]["item_id"].n_unique(), 2)

@@ -59,7 +59,7 @@ class Judged:
     @classmethod
     def of(cls, labels: pl.Series, users: pl.Series, k: int) -> Self:
         """From a label and a user id for each row."""
-        return cls(labels.to_numpy(), users.rank("dense").cast(pl.Int64).to_numpy() - 1, k)
+        return cls(labels.to_numpy(), np.unique(users.to_numpy(), return_inverse=True)[1], k)
 
     def estimates(self, scores: Floats) -> dict[str, Estimate]:
         """Each metric of `scores` [N]."""

@@ -13,9 +13,10 @@ from scipy.special import expit
 
 from watchtime.datasets.funnel_folder import write_funnel
 from watchtime.logs.spec import Options
+from watchtime.metrics.inputs import Floats
 from watchtime.retrieval.spec import RetrievalSpec
 
-Floats, Ids = NDArray[np.float64], NDArray[np.int64]
+Ids = NDArray[np.int64]
 
 _TARGETED, _RETRIEVED, _SHOWN = 200, 20, 5
 _REGIONS = 4
@@ -52,8 +53,9 @@ class World:
 
     def ranker_log_odds(self, user: Ids, item: Ids, draw: np.random.Generator) -> Floats:
         """The ranker's: close to the truth for established items, and noisy or wrong for those that it rarely sees."""
-        truth, doubt = self.log_odds(user, item), self.funnel.ranker_error * self.rarity[item]
-        noise = draw.normal(size=truth.shape)
+        truth = self.log_odds(user, item)
+        doubt: Floats = self.funnel.ranker_error * self.rarity[item]
+        noise: Floats = draw.normal(size=truth.shape)
         if self.funnel.ranker == "noisy":
             return truth + (0.3 + doubt) * noise
         imagined = self._log_odds(user, self.imagined_style[item], self.imagined_quality[item])

@@ -74,7 +74,7 @@ class RetrievalModel:
         from watchtime.report.context import Context
 
         manifest, chosen = self.manifest, self.manifest.chosen
-        facts = {"Method": manifest.method} | {f"{stage.title()} rows": f"{n:,}" for stage, n in chosen["rows"].items()}
+        facts = {"Method": manifest.method} | {stage.title(): f"{n:,} rows" for stage, n in chosen["rows"].items()}
         facts["Judged on"] = "held-out rows, which chose nothing"
         details = (
             {"Weight of the ranker's matching, from the least seen items to the most": chosen["trust"]}

@@ -50,14 +50,14 @@ def evaluation_summary(result: RetrievalEvaluation) -> Summary:
 
 def comparison_summary(result: RetrievalComparison) -> Summary:
     """Each method on the same rows."""
-    labels, stages = _labels(result.k), list(result.methods[result.reference].rankings)
-    marks = f"Means over seeds, with 95% intervals over users. Changes from {result.reference} are paired by user."
+    labels, stages = _labels(result.k), list(result.methods[result.reference].rankings)[::-1]
+    marks = f"Means over seeds, with 95% intervals over users. Marks are against {result.reference}, paired by user."
     tables = [
         Table(
             f"On {stage} rows",
             ["method", *labels.values(), f"AUC minus {result.reference}'s"],
             [[method, *_cells(each, stage, labels)] for method, each in result.methods.items()],
-            f"{marks} {_OWN_ROWS}" if stage == stages[-1] else "",
+            f"{marks} {_OWN_ROWS}" if stage == stages[0] else "",
         )
         for stage in stages
     ]
@@ -88,7 +88,9 @@ def _finding(rankings: dict[str, Ranking]) -> tuple[str, Tone]:
     if "uniform" in rankings:
         auc = rankings["uniform"].metrics["auc"]
         sentence = f"Judged on uniform rows: AUC is {_phrase(auc)}."
-        if auc.low is not None and auc.low > 0.5:
+        if auc.low is None:
+            return f"{sentence} There are too few users for an interval.", "warn"
+        if auc.low > 0.5:
             return sentence, "plain"
         return f"{sentence} That is not clearly better than chance.", "warn"
     if "exposed" in rankings:

@@ -69,7 +69,7 @@ def _familiarity(workshop: Workshop, blend: Blend, typical: pl.DataFrame) -> Flo
     An item that is seldom exposed although the ranker rates it highly is being held back before the ranker.
     """
     if "auction" in workshop.stages.names:
-        return np.log1p(rows_per_code(workshop.counted(of("auction"))["item"]).double().numpy())
+        return rows_per_code(workshop.counted(of("auction"))["item"]).double().log1p().numpy()
     exposures = rows_per_code(workshop.counted(of("exposed"))["item"]).double().numpy()
     items, quality = blend.items(typical), blend.terms(typical)[:, QUALITY]
     rating = np.bincount(items, quality, len(exposures)) / np.bincount(items, minlength=len(exposures)).clip(1)

@@ -1,5 +1,6 @@
 """The logs of a funnel's stages, as one set of typed and audited shards."""
 
+import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -57,7 +58,7 @@ class Stages:
         hashes = pl.struct(pl.exclude(KEY, STAGE, LOT)).hash(3)
         totals = self.shards.reduce(
             lambda frame: np.array([frame.select(hashes.filter(of(stage)).sum()).item() for stage in self.names], "u8"),
-            np.add,
+            operator.add,
         )
         return {stage: f"{total:016x}" for stage, total in zip(self.names, totals, strict=True)}
 

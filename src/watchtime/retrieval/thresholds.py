@@ -1,5 +1,6 @@
 """MUDA's two thresholds: by value, by quantile, or from how the click rate changes over the ranker's score."""
 
+import operator
 from typing import Literal
 
 import numpy as np
@@ -63,7 +64,7 @@ def muda_rows(settings: RetrievalSettings) -> pl.Expr:
 
 def click_curve(rows: pl.DataFrame, score: pl.Expr) -> pl.DataFrame:
     """Labelled rows in buckets of about equal size: each one's median `score`, `rows` and `clicks`, lowest first."""
-    buckets = int(np.clip(rows[LABEL].sum() // _CLICKS_PER_BUCKET, 1, _MOST_BUCKETS))
+    buckets = int(np.clip(int(rows[LABEL].sum()) // _CLICKS_PER_BUCKET, 1, _MOST_BUCKETS))
     return (
         rows.group_by(bucket=(pl.col(RANKER).rank("min") - 1).cast(pl.Int64) * buckets // pl.len())
         .agg(score=score.median(), rows=pl.len(), clicks=pl.col(LABEL).sum())
@@ -89,7 +90,7 @@ def choose_thresholds(stages: Stages, settings: RetrievalSettings) -> Thresholds
     score = pl.col(RANKER)
     counts = {"rows": score.count(), "negatives": (score < low).sum(), "positives": (score > high).sum()}
     rows, negatives, positives = stages.shards.where(muda_rows(settings) & stages.training).reduce(
-        lambda frame: np.array(frame.select(**counts).row(0)), np.add
+        lambda frame: np.array(frame.select(**counts).row(0)), operator.add
     )
     kept = negatives + positives
     return Thresholds.model_validate(

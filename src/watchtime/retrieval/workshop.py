@@ -1,6 +1,7 @@
 """What every method works with: the rows, and a way to train two towers on some of them."""
 
 import math
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -121,7 +122,7 @@ class Workshop:
         stages, taught = self.stages, rows if learning_from is None else learning_from
         training = stages.shards.where(rows & stages.training)
         count, total = training.where(taught).reduce(
-            lambda frame: np.array([frame.height, frame.select(target.sum()).item()]), np.add
+            lambda frame: np.array([frame.height, frame.select(target.sum()).item()]), operator.add
         )
         if count < MIN_ROWS:
             raise InputError(f"Only {count:.0f} rows are left for this method to train on. Give it more logs.")
