@@ -50,7 +50,7 @@ class DistributionCorrector(Method):
         self.restraint = (
             OrderRestraint() if self.estimates == "rank" else ScaleRestraint(sample, self.judged_by, self.clip)
         )
-        self._earlier_share = setup.decided.get("share", 0.0)  # a warm start keeps it, short of evidence against
+        self._earlier_choices = setup.decided  # a warm start keeps them, short of evidence against
         self._has_durations = bool(sample["duration"].any())
 
     @property
@@ -87,7 +87,7 @@ class DistributionCorrector(Method):
         return outputs | forecast(distribution, batch)
 
     def choose(self, tune: Batch) -> Choices:
-        return {"target": self.estimates} | self.restraint.choose(self._readings(tune), tune, self._earlier_share)
+        return {"target": self.estimates} | self.restraint.choose(self._readings(tune), tune, self._earlier_choices)
 
     def settle(self, choices: Choices, sample: Batch) -> None:
         self.restraint.settle(choices, lambda: self._readings(sample), sample["base"])

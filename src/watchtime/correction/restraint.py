@@ -58,16 +58,20 @@ class ScaleRestraint(nn.Module):
         self._metric: Metric = "mae" if judged_by == "mae" else "tweedie_deviance"
         self._level, self._share = 1.0, 1.0
 
-    def choose(self, readings: Tensor, tune: Batch, start: float) -> Choices:
-        """The constant to fall back on, and the share of the reading."""
+    def choose(self, readings: Tensor, tune: Batch, earlier: Choices) -> Choices:
+        """The constant to fall back on, and the share of the reading. Each starts from its `earlier` value, if any."""
+        base, sample, first = tune["base"], self._sample, earlier.get("level", 1.0)
+
+        def moved(share: float) -> float:
+            return float(first * (self._constant / first) ** share)
+
         # One number cannot overfit, so the many training rows may vouch for it.
-        base, sample, constant = tune["base"], self._sample, self._constant
-        level = constant ** supported_share(lambda share: sample["base"] * constant**share, sample, self._metric)
+        level = moved(supported_share(lambda share: sample["base"] * moved(share), sample, self._metric))
 
         def corrected(share: float) -> Tensor:
             return base * _blend(readings, base, share, level).clamp(*self._clip)
 
-        return {"level": level, "share": supported_share(corrected, tune, self._metric, start)}
+        return {"level": level, "share": supported_share(corrected, tune, self._metric, earlier.get("share", 0.0))}
 
     def settle(self, choices: Choices, readings: Callable[[], Tensor], base: Tensor) -> None:
         """Fix the choices."""
@@ -90,9 +94,9 @@ class OrderRestraint(nn.Module):
         self.onto_base = Curve()
         self._share, self._base_gain = 1.0, 0.0
 
-    def choose(self, readings: Tensor, tune: Batch, start: float) -> Choices:
-        """The share of the rank score."""
-        base, gain = tune["base"], _matching_gain(readings, tune["base"])
+    def choose(self, readings: Tensor, tune: Batch, earlier: Choices) -> Choices:
+        """The share of the rank score. It starts from its `earlier` value, if any."""
+        base, gain, start = tune["base"], _matching_gain(readings, tune["base"]), earlier.get("share", 0.0)
         return {"share": supported_share(lambda share: _order(readings, base, share, gain), tune, "xauc", start)}
 
     def settle(self, choices: Choices, readings: Callable[[], Tensor], base: Tensor) -> None:
