@@ -8,6 +8,7 @@ from watchtime.analysis.retrieval_diagnosis import FunnelDiagnosis
 from watchtime.estimators.review import Presentable
 from watchtime.logs.audit import Audit
 from watchtime.report.context import Context
+from watchtime.report.figures import Chart
 from watchtime.report.page import render_page
 from watchtime.report.retrieval import Summary, comparison_summary, evaluation_summary
 from watchtime.report.retrieval_diagnosis import diagnosis_charts, diagnosis_summary
@@ -27,7 +28,7 @@ class RetrievalReview(Presentable, Generic[Found]):
 
     def html(self) -> str:
         sentence, tone, tables = self._summary()
-        charts = diagnosis_charts(self.result) if isinstance(self.result, FunnelDiagnosis) else []
+        charts: list[Chart] = diagnosis_charts(self.result) if isinstance(self.result, FunnelDiagnosis) else []
         return render_page("retrieval.html", self.context, sentence, tone, tables=tables, charts=charts)
 
     def to_dict(self) -> dict[str, Any]:

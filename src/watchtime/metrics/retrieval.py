@@ -1,6 +1,7 @@
 """Metrics of a ranking against 0/1 labels, each with its sampling error over users."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from watchtime.metrics.inputs import Codes, Floats
 from watchtime.metrics.intervals import Estimate, mean_of
@@ -10,7 +11,7 @@ from watchtime.metrics.ranks import Sorted
 
 
 def ranking_estimates(labels: Floats, scores: Floats, users: Codes, k: int) -> dict[str, Estimate]:
-    """ "auc", "user_auc", "recall" and "ndcg" at `k`, for rows [N] whose `users` are codes from 0.
+    """The estimates "auc", "user_auc", "recall" and "ndcg" at `k`, for rows [N] whose `users` are codes from 0.
 
     Each user's own rows are ranked. Recall and NDCG average over the users who have a positive row, and rows with
     equal scores share their places, so the order of the rows never matters.
@@ -24,7 +25,7 @@ def ranking_estimates(labels: Floats, scores: Floats, users: Codes, k: int) -> d
     positives = np.bincount(user, label)
     has_positive = (positives > 0).astype(np.float64)
 
-    def earned(worth: Floats, possible: Floats) -> Estimate:
+    def earned(worth: Floats, possible: ArrayLike) -> Estimate:
         shared = (np.bincount(tie, worth) / np.bincount(tie))[tie]
         return mean_of(np.bincount(user, label * shared) / np.where(positives > 0, possible, 1), has_positive)
 

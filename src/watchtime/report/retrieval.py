@@ -65,7 +65,7 @@ def comparison_summary(result: RetrievalComparison) -> Summary:
         [
             method,
             number(_mean(seed.ranker_agreement for seed in each.seeds), ".3f"),
-            number(_mean(seed.coverage and seed.coverage.share for seed in each.seeds), ".1%"),
+            number(_mean(seed.coverage.share for seed in each.seeds if seed.coverage), ".1%"),
         ]
         for method, each in result.methods.items()
     ]

@@ -1,5 +1,7 @@
 """What is said and drawn about a funnel's stages."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
@@ -53,8 +55,8 @@ def diagnosis_charts(result: FunnelDiagnosis) -> list[Chart]:
     with chart("The ranker's score at each stage", "ranker's score", "share of rows") as spread:
         for name, stage in result.stages.items():
             if stage.score_shares:
-                fill = {"fill": True, "alpha": 0.35} if name == "candidates" else {"linewidth": 1.6}
-                spread.axes.stairs(stage.score_shares, result.edges, color=_COLOURS[name], label=name, **fill)
+                style: dict[str, Any] = {"fill": True, "alpha": 0.35} if name == "candidates" else {"linewidth": 1.6}
+                spread.axes.stairs(stage.score_shares, result.edges, color=_COLOURS[name], label=name, **style)
         _finish(spread.axes, result)
     if not result.curves:
         return [spread]
