@@ -47,8 +47,9 @@ class CQE(DistributionHead):
         return inverse_softplus(np.maximum(steps, -_ZERO / self.quantiles))
 
     def _row_loss(self, z: Tensor, seconds: Tensor, duration: Tensor) -> Tensor:
-        error = torch.where(seconds > 0, seconds / self.scale, _ZERO)[:, None] - (_ZERO + F.softplus(z).cumsum(1))
-        return (self.levels * error + (-error).relu()).mean(1)
+        excess = F.softplus(z).cumsum(1) - torch.where(seconds > 0, seconds / self.scale - _ZERO, 0.0)[:, None]
+        slope = excess.detach().sign().clamp_min(0) - self.levels  # the loss is linear in each piece
+        return (slope * excess).sum(1) / self.quantiles
 
     def _distribution(self, z: Tensor, duration: Tensor) -> "_Quantiles":
         return _Quantiles(F.softplus(z) * self.scale, self)

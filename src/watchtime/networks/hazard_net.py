@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from watchtime.networks.mlp import quiet_linear
+from watchtime.networks.precision import mixed_precision
 
 _HIDDEN = (96, 48)
 _KNOTS = 12
@@ -40,5 +41,6 @@ class HazardNet(nn.Module):
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """[N, inputs] to [N, edges + terms] and [N]."""
-        outputs = torch.addmm(self.shared * self.gain, self.deep(inputs) + self.linear(inputs), self.spread)
+        at_knots = mixed_precision(lambda rows: self.deep(rows) + self.linear(rows), inputs, self.training)
+        outputs = torch.addmm(self.shared * self.gain, at_knots, self.spread)
         return outputs[:, :-1], outputs[:, -1]

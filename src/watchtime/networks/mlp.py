@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from torch import nn
+from torch import Tensor, nn
+
+from watchtime.networks.precision import mixed_precision
 
 
 class MLP(nn.Sequential):
@@ -18,6 +20,10 @@ class MLP(nn.Sequential):
             layers.append(quiet_linear(sizes[-1], outputs))
         super().__init__(*layers)
         self.width = sizes[-1] if outputs is None else outputs
+
+    def forward(self, input: Tensor) -> Tensor:
+        """[N, inputs] to [N, width]."""
+        return mixed_precision(super().forward, input, self.training)
 
 
 def quiet_linear(inputs: int, outputs: int) -> nn.Linear:
