@@ -119,6 +119,7 @@ TIMES = {
     "ms": pl.col("time") * 1_000,
     "ms as text": (pl.col("time") * 1_000).cast(str),
     "ns": pl.col("time") * 10**9,
+    "spreadsheet days": (pl.col("time") / 86_400 + 25_569).round(10),
     "digits": MOMENT.dt.strftime("%Y%m%d%H%M%S").cast(int),
     "iso": MOMENT.dt.strftime("%Y-%m-%d %H:%M:%S"),
     "iso with a zone": MOMENT.dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Kolkata").dt.strftime("%+"),

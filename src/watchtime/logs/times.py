@@ -7,12 +7,13 @@ import polars as pl
 
 from watchtime.logs.cells import CellError, blank_to_null, first, is_text
 
-Clock = Literal["s", "ms", "us", "ns", "digits"]
-"""How a numeric time column counts; "digits" is 20220501, with or without hours, minutes and seconds."""
+Clock = Literal["s", "ms", "us", "ns", "days", "digits"]
+"""How a numeric time column counts: "days" as spreadsheets do, or "digits" as in 20220501 and 20220501134500."""
 
 DAY = 86_400_000_000
 _MICROSECONDS_IN: dict[Clock, float] = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _YEAR_2000, _YEAR_5000 = 9.4e14, 1e17
+_SHEET_1970, _SHEET_2000, _SHEET_2100 = 25_569, 36_526, 73_051
 _ISO_FORMS = ("%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M%#z")
 
 
@@ -34,6 +35,8 @@ def guess_clock(lowest: float, highest: float) -> Clock:
         dates = _from_digits(pl.Series([int(lowest), int(highest)]))
         if dates.null_count() == 0 and dates.dt.year().is_between(1990, 2099).all():
             return "digits"
+    if _SHEET_2000 <= lowest <= highest < _SHEET_2100 and (lowest % 1 or highest % 1):
+        return "days"
     low, high = (
         next((clock for clock, size in _MICROSECONDS_IN.items() if abs(value) * size < _YEAR_5000), None)
         for value in (lowest, highest)
@@ -55,6 +58,8 @@ def to_microseconds(values: pl.Series, clock: Clock) -> pl.Series:
         return _checked(values, _from_iso(blank_to_null(values)))
     if clock == "digits":
         return _checked(values, _from_digits(numbers.cast(pl.Int64)).dt.epoch("us"))
+    if clock == "days":  # to the millisecond, since a spreadsheet keeps no more
+        return ((numbers - _SHEET_1970) * (DAY / 1000)).round().cast(pl.Int64) * 1000
     size = _MICROSECONDS_IN[clock]
     if numbers.dtype.is_integer():
         return numbers.cast(pl.Int64) * int(size) if size >= 1 else numbers.cast(pl.Int64) // 1000
