@@ -46,7 +46,7 @@ def test_a_warm_start_of_another_kind_is_refused(spec, later_logs, corrector):
 
 
 def test_a_large_fit_goes_on_with_the_held_out_rows_and_knows_them_all(monkeypatch, spec, logs, later_logs, corrector):
-    monkeypatch.setattr("watchtime.estimators.estimator._ROWS_WORTH_KEEPING", 1_000)
+    monkeypatch.setattr("watchtime.training.predictor.Predictor.starts_over_up_to", 1_000)
     went_on = wt.Corrector(spec, target="mean").fit(logs)
     counts = [dict(model.folder.table("vocabulary-2.parquet").rows()) for model in (went_on, corrector)]
     assert counts[0] == counts[1] == dict(logs["user_id"].value_counts().rows())

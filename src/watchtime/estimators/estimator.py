@@ -30,8 +30,6 @@ from watchtime.training.predictor import Predictor, Setup
 from watchtime.training.run import Run
 
 _ALREADY_LEARNED = "not later than the warm start's window"
-_ROWS_WORTH_KEEPING = 3_000_000
-"""A model judged after this many rows goes on with the held-out ones, since starting over would only repeat it."""
 _FREE_TO_CHANGE = {"seed", "clip", "max_shift", *TrainingSettings.model_fields}
 
 
@@ -91,7 +89,7 @@ class Estimator(Model, ABC):
         if self.training.refit:
             logger.info("Learning from all %s rows with the same settings.", f"{impressions.window.rows:,}")
             decisions, rows = learned.decisions, impressions.shards
-            if decisions.epochs and sizes["train"] > _ROWS_WORTH_KEEPING:
+            if decisions.epochs and sizes["train"] > learned.pipeline.predictor.starts_over_up_to:
                 del files[GRAPH]
                 learner = replace(learner, earlier=Earlier(Model(ModelFolder(manifest, files)), self.features))
                 rows = Shards.deal([split.tune, split.judge], sizes["tune"] + sizes["judge"], run.team)

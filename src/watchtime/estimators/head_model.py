@@ -93,6 +93,8 @@ class HeadModel(Predictor):
         self.embedder, self.network, self.output = _layers(setup, _sized(setup, settings, self.head), self.head)
         self.outcomes = quiet_linear(self.network.width, len(spec.outcomes)) if settings.auxiliary else None
         self._decode, self._spec = settings.decode, spec
+        if settings.parameters:  # new ids change the sizes, so the weights could not be carried over
+            self.starts_over_up_to = np.inf
         self.estimates = self.head.estimates if settings.decode == "own" else settings.decode
         self.judged_by = "deviance" if self.estimates.startswith("mean") else JUDGED_BY.get(self.estimates, "mae")
 

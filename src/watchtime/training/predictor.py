@@ -55,6 +55,8 @@ class Predictor(Trainable):
 
     estimates: str
     judged_by: JudgedBy
+    starts_over_up_to: float = 3_000_000
+    """Once judged, it learns from all rows afresh. Past this many training rows it goes on with the held-out ones."""
 
     def schedule(self, rows: int) -> Schedule:
         """How to train on this many rows, unless the user says otherwise."""
