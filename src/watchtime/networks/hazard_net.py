@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from watchtime.networks.dropout import ByteDropout
 from watchtime.networks.mlp import quiet_linear
 from watchtime.networks.precision import mixed_precision
 
@@ -27,7 +28,7 @@ class HazardNet(nn.Module):
         self.deep = nn.Sequential(
             nn.Linear(inputs, _HIDDEN[0]),
             nn.SiLU(),
-            nn.Dropout(dropout),
+            ByteDropout(dropout),
             nn.Linear(*_HIDDEN),
             nn.SiLU(),
             quiet_linear(_HIDDEN[1], knots + terms + 1),
