@@ -58,7 +58,8 @@ class Dadf(Method):
         return self.free_lambdas.tanh() if self._transforms else torch.ones_like(self.free_lambdas)
 
     def schedule(self, rows: int) -> Schedule:
-        return early_stopped(rows)
+        # The paper's batch, as far as the rows allow. Short epochs also let early stopping find the narrow peak.
+        return early_stopped(rows).model_copy(update={"batch_size": min(max(rows // 32, 32), 2048)})
 
     def loss(self, batch: Batch) -> Tensor:
         predicted, segment, logits = self._predict(batch)

@@ -88,10 +88,10 @@ class Predictor(Trainable):
         return next(self.buffers()).device
 
 
-def early_stopped(rows: int, batch_size: int = 512) -> Schedule:
+def early_stopped(rows: int) -> Schedule:
     """Adam at a constant rate, for as many epochs as help. Large logs get larger batches and fewer passes."""
     epochs = min(max(_MOST_ROWS_SEEN // rows, 1), 40)
-    batch_size = 2048 if rows > 1_000_000 else min(batch_size, max(32, rows // 50))
+    batch_size = 2048 if rows > 1_000_000 else min(512, max(32, rows // 50))
     return Schedule(epochs=epochs, batch_size=batch_size, learning_rate=1e-3 * math.sqrt(max(batch_size / 512, 1)))
 
 
