@@ -56,7 +56,7 @@ def coverage(panel: Panel, forecast: Forecast) -> Coverage:
         chance, finished = np.where(known > 0, forecast.finish, 0), actual >= panel.duration
         events.append(EventCoverage(event="finish", forecast=mean(chance, known), observed=mean(finished, known)))
     return Coverage(
-        central_80=Measured.of(panel.judge.clusters.mean(pit_below(0.9) - pit_below(0.1))),
+        central_80=Measured.of_share(panel.judge.clusters.mean(pit_below(0.9) - pit_below(0.1))),
         pit_deciles=np.diff([0, *(mean(pit_below(tenth / 10)) for tenth in range(1, 10)), 1]).tolist(),
         quantiles=[
             QuantileCoverage(level=round(float(level), 6), below=mean(actual < at), at_or_below=mean(actual <= at))

@@ -3,6 +3,7 @@
 import math
 from typing import Annotated, Self
 
+import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from watchtime.metrics.intervals import Estimate
@@ -32,6 +33,11 @@ class Measured(Result):
     def of(cls, estimate: Estimate) -> Self:
         """The value and interval of an estimate."""
         return cls(**estimate.interval()._asdict())
+
+    @classmethod
+    def of_share(cls, estimate: Estimate) -> Self:
+        """The same for a figure that lies between 0 and 1, as its interval then does."""
+        return cls(**{name: float(np.clip(end, 0, 1)) for name, end in estimate.interval()._asdict().items()})
 
     def sign(self, negligible: float = 0.0) -> int:
         """1 if the whole interval lies above `negligible`, -1 if it lies below minus that, and otherwise 0."""

@@ -72,7 +72,7 @@ class Judged:
             users=int(self.users.max()) + 1,
             users_with_both_labels=int(np.count_nonzero(estimates["user_auc"].mass)),
             click_rate=float(self.labels.mean()),
-            metrics={name: Measured.of(estimate) for name, estimate in estimates.items()},
+            metrics={name: Measured.of_share(estimate) for name, estimate in estimates.items()},
         )
 
 
