@@ -14,11 +14,11 @@ QUICK = {"hidden": (24, 12), "epochs": 8, "batch_size": 256, "learning_rate": 0.
 
 
 def tagged(rows, seed):
-    """Exponential watch times, whose mean is tripled by the tag 7 and halved by the word 猫, wherever they stand."""
+    """Exponential watch times, whose mean the tag 2**53 + 1 triples and the word 猫 halves, wherever they stand."""
     rng = np.random.default_rng(seed)
     tags = [rng.choice([7, 8, 9, 2**53 + 1], rng.integers(4), replace=False).tolist() for _ in range(rows)]
     words = [rng.choice(["猫", "dog", "a b"], rng.integers(3), replace=False).tolist() for _ in range(rows)]
-    boosted, damped = np.array([7 in each for each in tags]), np.array(["猫" in each for each in words])
+    boosted, damped = np.array([2**53 + 1 in each for each in tags]), np.array(["猫" in each for each in words])
     truth = 10 * np.where(boosted, 3, 1) * np.where(damped, 0.5, 1)
     columns = {"tags": tags, "words": words, "truth": truth, "duration": rng.uniform(100, 200, rows)}
     return pl.DataFrame(columns | {"seconds": rng.exponential(truth), "liked": rng.binomial(1, 0.1 + 0.6 * damped)})
@@ -76,7 +76,7 @@ def test_onnx_runtime_alone_takes_padded_lists(model):
     lists = {"tags": [[7, 2**53 + 1], [2**53 + 1, 7], None, [7, 2**53]], "words": [["猫"], ["猫"], [], ["猫"]]}
     np.testing.assert_allclose(direct, model.predict(pl.DataFrame(lists | {"duration": 150.0}))["predicted"], rtol=1e-5)
     assert direct[0] == pytest.approx(direct[1], rel=1e-5)
-    assert direct[0] != pytest.approx(direct[3], rel=1e-4)
+    assert direct[3] < 0.9 * direct[0]  # the neighbouring id is not the tag that triples
 
 
 def test_auxiliary_heads_learn_the_outcomes(model, fresh):

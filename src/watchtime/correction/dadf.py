@@ -59,7 +59,7 @@ class Dadf(Method):
 
     def schedule(self, rows: int) -> Schedule:
         # The paper's batch, as far as the rows allow. Short epochs also let early stopping find the narrow peak.
-        return early_stopped(rows).model_copy(update={"batch_size": min(max(rows // 32, 32), 2048)})
+        return early_stopped(rows, batch_size=min(max(rows // 32, 32), 2048))
 
     def loss(self, batch: Batch) -> Tensor:
         predicted, segment, logits = self._predict(batch)

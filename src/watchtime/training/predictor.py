@@ -21,6 +21,7 @@ JudgedBy = Literal["deviance", "mae", "order"]
 Part = TypeVar("Part", bound=Fitted)
 
 _MOST_ROWS_SEEN = 8_000_000
+_PLATEAU_STEPS = 200  # the tuning loss can stall this long before the embeddings begin to tell
 
 
 @dataclass(frozen=True)
@@ -88,11 +89,16 @@ class Predictor(Trainable):
         return next(self.buffers()).device
 
 
-def early_stopped(rows: int) -> Schedule:
+def early_stopped(rows: int, batch_size: int | None = None) -> Schedule:
     """Adam at a constant rate, for as many epochs as help. Large logs get larger batches and fewer passes."""
-    epochs = min(max(_MOST_ROWS_SEEN // rows, 1), 40)
-    batch_size = 2048 if rows > 1_000_000 else min(512, max(32, rows // 50))
-    return Schedule(epochs=epochs, batch_size=batch_size, learning_rate=1e-3 * math.sqrt(max(batch_size / 512, 1)))
+    large = rows > 1_000_000
+    batch_size = batch_size or (2048 if large else min(512, max(32, rows // 50)))
+    return Schedule(
+        epochs=min(max(_MOST_ROWS_SEEN // rows, 1), 40),
+        batch_size=batch_size,
+        learning_rate=2e-3 if large else 1e-3,
+        patience=max(2, math.ceil(_PLATEAU_STEPS * batch_size / rows)),
+    )
 
 
 def present(batch: Batch, *names: str) -> list[Tensor]:
