@@ -1,6 +1,6 @@
 """Time each feature beside its peer in one run: python -m benchmarks.speed --shared DIR [PART ...]
 
-Run it on an idle machine. `large` takes about half an hour, most of it the peer's; `scale` needs 40 GB of disk.
+Run it on an idle machine. `large` and `scale` take about a quarter of an hour each, and `scale` needs 40 GB of disk.
 """
 
 import argparse
