@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor, distributed, nn
 from torch.optim.adamw import adamw
@@ -12,6 +13,7 @@ from watchtime.errors import TrainingError
 from watchtime.training.row_adam import BETA_1, BETA_2, EPSILON, update_rows
 
 _LARGEST_NORM = 10.0
+_CACHE_LINE = 64
 
 
 class Optimiser:
@@ -34,7 +36,7 @@ class Optimiser:
         sizes = [p.numel() for p in self._dense]
         for p, own, gradient in zip(self._dense, weights.split(sizes), self._gradient.split(sizes), strict=True):
             p.data, p.grad = own.view_as(p), gradient.view_as(p)
-        self._seats = [torch.zeros(len(table), dtype=torch.int32).numpy() for table in self._tables]
+        self._seats = [np.zeros(len(table), np.int32) for table in self._tables]
         self.state: dict[str, Tensor] = {
             "weights": weights,
             "average": weights.clone(),
@@ -43,8 +45,8 @@ class Optimiser:
             "steps": weights.new_zeros(()),
         }
         for index, table in enumerate(self._tables):
-            self.state[f"table.{index}"] = table.data
-            self.state[f"moments.{index}"] = table.new_zeros(len(table), 2, table.shape[1])
+            self.state[f"table.{index}"] = table.data = _on_huge_pages(*table.shape).copy_(table.data)
+            self.state[f"moments.{index}"] = _on_huge_pages(len(table), 2, table.shape[1]).zero_()
 
     @torch.no_grad()
     def step(self, learning_rate: float, rows: int, averaging: float) -> None:
@@ -107,3 +109,11 @@ class Optimiser:
                 table.grad = torch.sparse_coo_tensor(*nothing, table.shape, check_invariants=True)
             table.grad = table.grad * (rows / total)
             distributed.all_reduce(table.grad)
+
+
+def _on_huge_pages(*shape: int) -> Tensor:
+    """Empty float32 rows that start on a cache line. NumPy asks for huge pages, which speed up random access."""
+    size = 4 * math.prod(shape)
+    memory = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return torch.from_numpy(memory[start : start + size].view(np.float32).reshape(shape))
