@@ -4,7 +4,6 @@ Run it on an idle machine. `large` and `scale` take about a quarter of an hour e
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -17,30 +16,30 @@ from scipy.stats import kendalltau
 
 import watchtime as wt
 from benchmarks import training_speed
+from benchmarks.training_speed import seconds
 from benchmarks.yardstick_peer import load_yardstick, markdown
 from watchtime.datasets.simulation import SPEC, Simulation
 
 WATCHTIME = Path(sys.executable).with_name("watchtime")
 SEED = 2027  # no default was chosen on this world
-
-
-def seconds(work, rounds=1):
-    times = []
-    for _ in range(rounds):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return float(np.median(times))
+PEAK_OF_CHILD = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def command(*arguments):
-    """Run a command, and return its wall time and its peak memory in GB."""
+    """Run a command, and return its wall time."""
+    return seconds(lambda: subprocess.run(list(map(str, arguments)), capture_output=True, check=True))
+
+
+def with_memory(*arguments):
+    """Wall time, and peak memory in GB. A child inherits its parent's peak, so a small process stands between."""
+    launcher = [sys.executable, "-c", PEAK_OF_CHILD, *map(str, arguments)]
     started = time.perf_counter()
-    process = subprocess.Popen(list(map(str, arguments)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments} failed")
-    return time.perf_counter() - started, usage.ru_maxrss / 1e6
+    kilobytes = int(subprocess.run(launcher, capture_output=True, check=True).stdout.split()[-1])
+    return time.perf_counter() - started, kilobytes * 1024 / 1e9
 
 
 def faster(work, ours, peer, theirs, unit="s"):
@@ -70,9 +69,7 @@ def fit_and_predict(options, folder, rows):
     fit, test = logs[:rows], logs[rows:]
     fit.write_parquet(path := folder / "fit.parquet")
     (folder / "spec.toml").write_text(SPEC.to_toml())
-    by_command, _ = command(
-        WATCHTIME, "fit", path, "-c", folder / "spec.toml", "-o", folder / "m", "--target", "median"
-    )
+    by_command = command(WATCHTIME, "fit", path, "-c", folder / "spec.toml", "-o", folder / "m", "--target", "median")
     by_python = seconds(lambda: wt.Corrector(SPEC, target="median").fit(path).save(folder / "m"))
     theirs, predicted, trees, features = stack(load_yardstick(options.shared), fit, test)
     model = wt.load(folder / "m")
@@ -81,7 +78,7 @@ def fit_and_predict(options, folder, rows):
     yield faster("the same, Python", by_python, "the same", theirs)
     yield "its MAE on later rows", f"{ours_mae:.3f}", f"the stack's {trees.num_trees()} trees: {their_mae:.3f}", ""
 
-    by_command, _ = command(WATCHTIME, "predict", folder / "m", path, "-o", folder / "scored.parquet")
+    by_command = command(WATCHTIME, "predict", folder / "m", path, "-o", folder / "scored.parquet")
     by_python = seconds(lambda: model.predict_to(folder / "scored.parquet", path))
     theirs = seconds(lambda: trees.predict(features[:rows]))
     yield faster(f"`predict`, {rows:,} rows, command", by_command, "the trees, on ready-made features", theirs)
@@ -143,7 +140,7 @@ def scale(options, folder):
             "fit": [logs, "-c", spec, "-o", folder / "m"],
             "predict": [folder / "m", logs, "-o", folder / "scored.parquet"],
         }.items():
-            elapsed, memory = command(WATCHTIME, name, *arguments)
+            elapsed, memory = with_memory(WATCHTIME, name, *arguments)
             yield (
                 f"`{name}`, {rows:,} rows",
                 f"{elapsed:,.0f} s",

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import time
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -32,24 +33,29 @@ def draw(sizes):
     """Ids drawn evenly, which is the hardest case for the cache."""
     rng = np.random.default_rng(0)
     duration = rng.lognormal(3.5, 1, ROWS)
-    seconds = (duration * rng.lognormal(-1.5, 1.2, ROWS) * (rng.random(ROWS) > 0.1)).astype(np.float32)
+    watched = (duration * rng.lognormal(-1.5, 1.2, ROWS) * (rng.random(ROWS) > 0.1)).astype(np.float32)
     fields = {f"field {index}": rng.integers(size, size=ROWS) for index, size in enumerate(sizes)}
-    return pl.DataFrame(fields | {"duration": duration, "base": duration / 3, "logit": rng.normal(size=ROWS)}), seconds
+    return pl.DataFrame(fields | {"duration": duration, "base": duration / 3, "logit": rng.normal(size=ROWS)}), watched
+
+
+def seconds(work, rounds=1):
+    times = []
+    for _ in range(rounds):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return float(np.median(times))
 
 
 def rate(epoch, rounds=3):
     """The median rows per second of `epoch`, after one that warms up."""
-    times = []
-    for _ in range(rounds + 1):
-        started = time.perf_counter()
-        epoch()
-        times.append(time.perf_counter() - started)
-    return ROWS / np.median(times[1:])
+    epoch()
+    return ROWS / seconds(epoch, rounds)
 
 
 def ours(sizes, method):
     """One epoch of a head or of DADF, the optimiser's set-up included."""
-    frame, seconds = draw(sizes)
+    frame, watched = draw(sizes)
     fields = frame.columns[: len(sizes)]
     corrects = {"prediction": "base", "logits": ["logit"]} if method == "dadf" else {}
     spec = Spec(watch_time="y", duration="duration", categorical=fields, **corrects)
@@ -61,7 +67,7 @@ def ours(sizes, method):
     )
     packed = inputs.pack(inputs.encode(frame))
     encoder = ImpressionEncoder(spec, inputs, FeatureChoice(), packed)
-    rows = encoder(packed) | {"seconds": torch.from_numpy(seconds), "weight": torch.ones(ROWS)}
+    rows = encoder(packed) | {"seconds": torch.from_numpy(watched), "weight": torch.ones(ROWS)}
     setup = Setup(encoder, rows, ROWS)
     if method == "dadf":
         model = Dadf(setup, DadfSettings(hidden=HIDDEN, embedding=EMBEDDING))
@@ -76,7 +82,7 @@ def torch_rechub():
     from torch_rechub.trainers import CTRTrainer
     from torch_rechub.utils.data import DataGenerator
 
-    frame, seconds = draw(SMALL)
+    frame, watched = draw(SMALL)
     features = [SparseFeature(name, size, EMBEDDING) for name, size in zip(frame.columns, SMALL, strict=False)]
 
     class Model(nn.Module):
@@ -87,7 +93,7 @@ def torch_rechub():
         def forward(self, x):
             return self.mlp(self.embedding(x, features, squeeze_dim=True)).squeeze(1)
 
-    x, y = {feature.name: frame[feature.name].to_numpy() for feature in features}, seconds / seconds.mean()
+    x, y = {feature.name: frame[feature.name].to_numpy() for feature in features}, watched / watched.mean()
     loader = DataGenerator(x, y).generate_dataloader(x, y, x, y, batch_size=BATCH)[0]
     trainer = CTRTrainer(Model())
     trainer.criterion = nn.MSELoss()
@@ -100,9 +106,9 @@ def torch_rechub():
 
 
 def plain_loop():
-    frame, seconds = draw(SMALL)
+    frame, watched = draw(SMALL)
     x = torch.tensor(frame[:, : len(SMALL)].to_numpy() + np.cumsum([0, *SMALL[:-1]]))
-    y, widths = torch.tensor(seconds / seconds.mean()), [len(SMALL) * EMBEDDING, *HIDDEN]
+    y, widths = torch.tensor(watched / watched.mean()), [len(SMALL) * EMBEDDING, *HIDDEN]
     layers = [layer for pair in zip(widths, HIDDEN, strict=False) for layer in (nn.Linear(*pair), nn.ReLU())]
     model = nn.Sequential(nn.Embedding(sum(SMALL), EMBEDDING), nn.Flatten(), *layers, nn.Linear(HIDDEN[-1], 1))
     optimiser = torch.optim.Adam(model.parameters(), fused=True)
@@ -118,16 +124,12 @@ def plain_loop():
 
 def against_peers():
     small, peer, plain = rate(ours(SMALL, "vr")), rate(torch_rechub(), rounds=1), rate(plain_loop())
-    epochs = ours(LARGE, "vr")
-    large = 5 * rate(lambda: epochs(5), rounds=1)
     yield "training, `vr`", f"{small:,.0f} rows/s", f"Torch-RecHub: {peer:,.0f}", f"{small / peer:.1f}x"
     yield "", "", f"a plain tensor-slicing loop: {plain:,.0f}", f"{small / plain:.1f}x"
-    yield (
-        "the same with 5 million ids",
-        f"{large:,.0f} rows/s",
-        "our own small-vocabulary speed",
-        f"{large / small:.0%}",
-    )
+    # In turns, since a shared machine's speed drifts by more than the difference.
+    runs = ours(SMALL, "vr"), ours(LARGE, "vr")
+    few, many = 5 * ROWS / np.median([[seconds(partial(run, 5)) for run in runs] for _ in range(5)], axis=0)
+    yield "the same with 5 million ids", f"{many:,.0f} rows/s", f"our own with few: {few:,.0f}", f"{many / few:.0%}"
 
 
 def against_vr():
