@@ -41,7 +41,7 @@ def model(rows):
 
 def assert_near_the_truth(scored, scale=1):
     means = scored.group_by("truth").agg(pl.mean("predicted"))
-    np.testing.assert_allclose(means["predicted"], means["truth"] * scale, rtol=0.25)
+    np.testing.assert_allclose(means["predicted"], means["truth"] * scale, rtol=0.2)
 
 
 def test_an_mlp_learns_from_lists_of_integers_and_of_text(model, fresh):
