@@ -29,9 +29,9 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
-def command(*arguments):
-    """Run a command, and return its wall time."""
-    return seconds(lambda: subprocess.run(list(map(str, arguments)), capture_output=True, check=True))
+def command(*arguments, rounds=1):
+    """Run a command, and return its median wall time."""
+    return seconds(lambda: subprocess.run(list(map(str, arguments)), capture_output=True, check=True), rounds)
 
 
 def with_memory(*arguments):
@@ -99,12 +99,12 @@ def start_up(options, folder):
     logs = wt.simulate(21_000, SEED)
     wt.Corrector(SPEC).fit(logs[:20_000]).save(folder / "m")
     logs[20_000:].write_parquet(folder / "few.parquet")
-    peer = seconds(lambda: command(sys.executable, "-c", "import torch"), rounds=5)
+    peer = command(sys.executable, "-c", "import torch", rounds=5)
     for name, arguments in {
         "`--help`": ["--help"],
         "`predict`, 1,000 rows": ["predict", folder / "m", folder / "few.parquet", "-o", folder / "out.parquet"],
     }.items():
-        own = seconds(lambda arguments=arguments: command(WATCHTIME, *arguments), rounds=5)
+        own = command(WATCHTIME, *arguments, rounds=5)
         yield name, f"{own:.2f} s", f"`import torch`: {peer:.2f} s", f"{own / peer:.2f}x its time"
 
 
