@@ -32,7 +32,7 @@ class Dadf(Method):
 
     estimates, judged_by = "near the geometric mean", "mae"
     settings_type = DadfSettings
-    starts_over_up_to = 0  # its order peaks within an epoch or two, and the same epochs over more rows overshoot
+    starts_over_up_to = 0  # its order peaks early, and the same epochs over more rows overshoot
 
     start: Tensor
 
